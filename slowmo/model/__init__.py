@@ -1,0 +1,1 @@
+"""Networks, warping, paths and checkpoints: tensors in, tensors out."""

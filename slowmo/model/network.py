@@ -1,0 +1,72 @@
+"""The interface that every interpolation network offers.
+
+Pictures are B x 3 x H x W, RGB, from 0 to 1. A flow holds x then y, in pixels of the grid it is
+stored on; every grid covers exactly the picture, so any padding stays inside the network.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from slowmo.model.warp import Sampling
+
+Features = tuple[Tensor, ...]
+"""What a network keeps of one frame. Each tensor has the batch first."""
+
+
+@dataclass(frozen=True)
+class Motion:
+    """What a network keeps of one pair of frames."""
+
+    first: Features
+    second: Features
+    flow: Tensor | None = None
+    """2B x 2 x h x w: first to second, then second to first. None if the network finds none."""
+    state: tuple[Tensor, ...] = ()
+    """Anything else that the network wants back in `field`."""
+
+
+class Neighbour(NamedTuple):
+    """The pair just before or after another, in the same shot."""
+
+    motion: Motion
+    span: float | Tensor = 1.0
+    """Its duration over that of the pair it adjoins."""
+
+
+class Network(nn.Module, ABC):
+    """Finds where each pixel of an in-between frame lies in the two frames around it."""
+
+    architecture: ClassVar[str]
+    sampling: ClassVar[Sampling]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, as stored in a model file."""
+        return {}
+
+    def view_size(self, height: int, width: int, quality: str) -> tuple[int, int]:
+        """The size at which a frame should be shown to `encode`."""
+        return height, width
+
+    @abstractmethod
+    def encode(self, view: Tensor) -> Features:
+        """The work done once per frame."""
+
+    @abstractmethod
+    def match(self, first: Features, second: Features) -> Motion:
+        """The work done once per pair."""
+
+    def bend(self, motion: Motion, before: Neighbour | None, after: Neighbour | None) -> Motion:
+        """Curve the pair's paths to fit its neighbours, if the network can."""
+        return motion
+
+    @abstractmethod
+    def field(self, motion: Motion, t: Tensor, quality: str = "balanced") -> Tensor:
+        """The work done once per new frame, at times `t` (B x 1 x 1 x 1, between 0 and 1).
+
+        Returns B x 5 x h x w: the flow to the first frame, the flow to the second, and the
+        second frame's share of the blend. `warp.compose` turns that into a picture.
+        """
