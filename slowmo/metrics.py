@@ -1,0 +1,109 @@
+"""Measures of how close a picture is to the truth, and of how sharp it is.
+
+Pictures are H x W or H x W x C, arrays or tensors, in levels from 0 to `peak`. Papers call three
+different things "interpolation error"; here each is named for what it is.
+"""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Picture = np.ndarray | Tensor
+
+SSIM_WINDOW = 11
+SSIM_SIGMA = 1.5
+_SSIM_STRIP_PIXELS = 60_000  # strips this small stay in the processor's cache
+
+
+def _levels(picture: Picture) -> Tensor:
+    """The picture as an H x W x C float tensor."""
+    if isinstance(picture, np.ndarray):
+        picture = torch.from_numpy(picture.astype(np.float32, order="C"))
+    return torch.atleast_3d(picture.detach().float())
+
+
+def _pair(picture: Picture, truth: Picture) -> tuple[Tensor, Tensor]:
+    if tuple(picture.shape) != tuple(truth.shape):
+        raise ValueError(f"Shapes differ: {tuple(picture.shape)} and {tuple(truth.shape)}.")
+    return _levels(picture), _levels(truth)
+
+
+def _error(picture: Picture, truth: Picture) -> Tensor:
+    return torch.sub(*_pair(picture, truth))
+
+
+def mean_absolute_error(picture: Picture, truth: Picture) -> float:
+    """The "IE" of recent papers' Middlebury tables, where good methods score about 2."""
+    return _error(picture, truth).abs_().mean().item()
+
+
+def rms_error(picture: Picture, truth: Picture) -> float:
+    """The "IE" that the text of Reda et al. defines."""
+    return math.sqrt(_error(picture, truth).square_().mean().item())
+
+
+def mean_colour_distance(picture: Picture, truth: Picture) -> float:
+    """The "IE" in the tables of Reda et al.: the mean Euclidean distance between colours."""
+    return torch.linalg.vector_norm(_error(picture, truth), dim=-1).mean().item()
+
+
+def psnr(picture: Picture, truth: Picture, peak: float = 255) -> float:
+    """Peak signal-to-noise ratio in dB, over all channels; infinite for equal pictures."""
+    error = rms_error(picture, truth)
+    return 20 * math.log10(peak / error) if error else math.inf
+
+
+def ssim(picture: Picture, truth: Picture, peak: float = 255) -> float:
+    """Structural similarity, as scikit-image gives it with a Gaussian window.
+
+    It is the mean over channels and over every window that lies wholly in the picture.
+    """
+    first, second = _pair(picture, truth)
+    height, width, channels = first.shape
+    margin = SSIM_WINDOW - 1
+    if min(height, width) <= margin:
+        raise ValueError(f"SSIM needs {SSIM_WINDOW} pixels each way, not {width}x{height}.")
+    rows = max(32, _SSIM_STRIP_PIXELS // width)
+    total = sum(
+        _similarity(first[top : top + rows + margin], second[top : top + rows + margin], peak)
+        .sum()
+        .item()
+        for top in range(0, height - margin, rows)
+    )
+    return total / ((height - margin) * (width - margin) * channels)
+
+
+def _similarity(first: Tensor, second: Tensor, peak: float) -> Tensor:
+    # Centring keeps the variances accurate in float32.
+    centre = (first.mean() + second.mean()) / 2
+    x, y = first - centre, second - centre
+    moments = torch.cat([x, y, x * x + y * y, x * y], dim=-1)
+    blurred = _gaussian_blur(moments[None].permute(0, 3, 1, 2))
+    mean_x, mean_y, squares, product = blurred.contiguous().chunk(4, dim=1)
+
+    unbiased = SSIM_WINDOW**2 / (SSIM_WINDOW**2 - 1)
+    variances = unbiased * (squares - mean_x * mean_x - mean_y * mean_y)
+    covariance = unbiased * (product - mean_x * mean_y)
+    mean_x, mean_y = mean_x + centre, mean_y + centre
+    c1, c2 = (0.01 * peak) ** 2, (0.03 * peak) ** 2
+    luminance = (2 * mean_x * mean_y + c1) / (mean_x * mean_x + mean_y * mean_y + c1)
+    return luminance * (2 * covariance + c2) / (variances + c2)
+
+
+def _gaussian_blur(maps: Tensor) -> Tensor:
+    channels = maps.shape[1]
+    offsets = torch.arange(SSIM_WINDOW, device=maps.device) - SSIM_WINDOW // 2
+    taps = torch.softmax(-0.5 * (offsets / SSIM_SIGMA) ** 2, dim=0).repeat(channels, 1)
+    columns = F.conv2d(maps, taps[:, None, :, None], groups=channels)
+    return F.conv2d(columns, taps[:, None, None, :], groups=channels)
+
+
+def sharpness(picture: Picture) -> float:
+    """The amount of fine detail: the mean absolute Laplacian, in levels. Blur lowers it."""
+    levels = _levels(picture)
+    around = levels[:-2, 1:-1] + levels[2:, 1:-1]
+    around.add_(levels[1:-1, :-2]).add_(levels[1:-1, 2:])
+    return around.sub_(levels[1:-1, 1:-1], alpha=4).abs_().mean().item()
