@@ -1,0 +1,121 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from slowmo.errors import SlowmoError
+from slowmo.model.foreign import _rife_names, _superslomo_names, load_foreign
+from slowmo.model.rife import Rife
+from slowmo.model.superslomo import SuperSloMo
+from slowmo.model.warp import compose
+
+
+def as_published(network, names, prefix=""):
+    state = network.state_dict()
+    return {prefix + theirs: state[ours] for ours, theirs in names}
+
+
+def field_between(network, first, second, times):
+    motion = network.match(network.encode(first), network.encode(second))
+    return network.field(motion, torch.tensor(times).view(-1, 1, 1, 1))
+
+
+@pytest.fixture(scope="module", params=[Rife, SuperSloMo])
+def network(request):
+    torch.manual_seed(0)
+    return request.param()
+
+
+@pytest.fixture(scope="module")
+def flownet():
+    return as_published(Rife(), _rife_names(), "module.")
+
+
+@torch.no_grad()
+def test_any_size_works_and_a_batch_equals_its_items(network):
+    first, second = torch.rand(2, 2, 3, 37, 53)
+    both = field_between(network, first, second, [0.25, 0.6])
+    alone = field_between(network, first[1:], second[1:], [0.6])
+    assert both.shape == (2, 5, 37, 53)
+    assert both[:, 4].min() >= 0 and both[:, 4].max() <= 1
+    torch.testing.assert_close(both[1:], alone, atol=1e-3, rtol=0)
+
+
+def test_a_gradient_step_reaches_every_weight_and_lowers_the_loss(network):
+    torch.manual_seed(1)
+    first, truth, second = torch.rand(3, 1, 3, 32, 32)
+
+    def loss():
+        frame = compose(first, second, field_between(network, first, second, [0.5]))
+        return (frame - truth).square().mean()
+
+    before = loss()
+    before.backward()
+    assert all(weight.grad.abs().sum() > 0 for weight in network.parameters())
+    torch.optim.SGD(network.parameters(), lr=1e-3).step()
+    assert loss() < before
+
+
+@torch.no_grad()
+def test_superslomo_assumes_even_motion_until_its_second_net_corrects_it():
+    network = SuperSloMo()
+    for head in (*network.pair_net.heads, *network.frame_net.heads):
+        head.weight.zero_(), head.bias.zero_()
+    network.pair_net.heads[0].bias[0], network.pair_net.heads[1].bias[0] = 8, -8
+    field = field_between(network, *torch.rand(2, 1, 3, 32, 32), [0.25])
+    assert field[0, :, 5, 5].tolist() == pytest.approx([-2, 0, 6, 0, 0.25])
+
+
+def test_published_layouts_load_with_training_leftovers_ignored(network, tmp_path):
+    leftovers = {"teacher.conv.weight": torch.ones(2), "mean_pix": torch.ones(3)}
+    if isinstance(network, Rife):
+        content = as_published(network, _rife_names(), "module.") | leftovers
+    else:
+        content = {"epoch": 3, "state_dict": as_published(network, _superslomo_names()) | leftovers}
+    torch.save(content, tmp_path / "model", _use_new_zipfile_serialization=False)
+    loaded = load_foreign(tmp_path / "model")
+    assert type(loaded) is type(network)
+    assert all(map(torch.equal, loaded.parameters(), network.parameters()))
+
+
+def test_loading_runs_no_code_from_the_file(flownet, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save(flownet | {"extra": MakesAFolder()}, tmp_path / "flownet.pkl")
+    with pytest.raises(SlowmoError, match="holds code"):
+        load_foreign(tmp_path / "flownet.pkl")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("bias", "message"),
+    [
+        (None, "not RIFE 4.25 or 4.26: it lacks encode.cnn3.bias"),
+        (torch.zeros(8), r"is \[8\], not \[4\]"),
+        (torch.full((4,), torch.nan), "finite numbers"),
+        (torch.zeros(4, dtype=torch.int64), "finite numbers"),
+    ],
+)
+def test_a_wrong_tensor_is_named(flownet, tmp_path, bias, message):
+    torch.save(flownet | {"module.encode.cnn3.bias": bias}, tmp_path / "flownet.pkl")
+    with pytest.raises(SlowmoError, match=message):
+        load_foreign(tmp_path / "flownet.pkl")
+
+
+def test_other_files_are_refused(flownet, tmp_path):
+    path = tmp_path / "model.pth"
+    with pytest.raises(SlowmoError, match="No such file"):
+        load_foreign(path)
+    for content in ([1, 2], {"conv.weight": torch.ones(1)}, {"state_dict": 5}):
+        torch.save(content, path)
+        with pytest.raises(SlowmoError, match="neither"):
+            load_foreign(path)
+    torch.save(flownet, path)
+    random = np.random.default_rng(0)
+    for data in (b"", path.read_bytes()[:100_000], *(random.bytes(200) for _ in range(20))):
+        path.write_bytes(data)
+        with pytest.raises(SlowmoError, match="not a usable model file"):
+            load_foreign(path)
