@@ -1,0 +1,25 @@
+"""Make video smoother or slower by synthesising the frames in between."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from slowmo.errors import SlowmoError, UsageError
+
+if TYPE_CHECKING:
+    from slowmo.render.interpolator import Interpolator
+    from slowmo.render.job import interpolate
+
+__version__ = "0.1.0"
+__all__ = ["Interpolator", "SlowmoError", "UsageError", "interpolate"]
+
+# Imported on first use, because torch alone takes over a second to load.
+_HOMES = {
+    "Interpolator": "slowmo.render.interpolator",
+    "interpolate": "slowmo.render.job",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'slowmo' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,3 @@
+from slowmo.cli.app import main
+
+main()

@@ -1,0 +1,42 @@
+"""The `slowmo` program."""
+
+import signal
+from typing import Annotated
+
+import typer
+
+import slowmo
+from slowmo.cli.common import exits_cleanly
+
+COMMANDS = []
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in COMMANDS:
+    app.command()(exits_cleanly(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"slowmo {slowmo.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Make video smoother or slower by synthesising the frames in between."""
+
+
+def main() -> None:
+    # A polite kill then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    app(prog_name="slowmo")

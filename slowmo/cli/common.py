@@ -1,0 +1,68 @@
+"""What the commands share: option types, messages, progress bars and exit statuses."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from slowmo.errors import SlowmoError, UsageError
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+Model = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Other weights, such as `adapt` writes.")
+]
+Quality = Annotated[
+    Literal["fast", "balanced", "best"], typer.Option(help="Trade speed for accuracy.")
+]
+Device = Annotated[
+    str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N; auto takes the fastest.")
+]
+Precision = Annotated[
+    Literal["auto", "fp32", "half"], typer.Option(help="The network's arithmetic.")
+]
+InputFps = Annotated[
+    str | None, typer.Option(metavar="R", help="The rate of input images.  [default: 24]")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing but errors.")]
+
+
+def say(message: str, style: str | None = None) -> None:
+    """Print one line to standard error, exactly as given."""
+    from rich.console import Console
+
+    Console(stderr=True, soft_wrap=True).out(message, style=style, highlight=False)
+
+
+def complain(error: Exception) -> None:
+    say(f"Error: {error}", "red")
+
+
+def progress_bar(total: int | None, unit: str, quiet: bool = False) -> "tqdm[Any]":
+    """A bar with rate and time left, shown only on a terminal."""
+    from tqdm import tqdm
+
+    return tqdm(total=total, unit=unit, disable=quiet or None, leave=False, dynamic_ncols=True)
+
+
+def exits_cleanly(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's expected failures into one sentence and an exit status."""
+
+    @functools.wraps(command)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+        except (SlowmoError, OSError) as error:
+            complain(error)
+            raise typer.Exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED) from None
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            raise typer.Exit(INTERRUPTED) from None
+
+    return guarded

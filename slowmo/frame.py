@@ -1,0 +1,140 @@
+"""A picture as the planes it was stored in, with its moment in time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+UNSPECIFIED = 2
+"""The ITU-T H.273 code for a colour tag that the file doesn't give."""
+
+_NATIVE_BITS = {"uint8": 8, "uint16": 16, "float32": 32}
+
+
+class Levels(NamedTuple):
+    """The stretch that makes a picture's values look ordinary, as shares of the full scale."""
+
+    black: float = 0.0
+    white: float = 1.0
+    gamma: float = 1.0
+
+
+@dataclass(frozen=True)
+class Form:
+    """How to read a frame's planes: Y U V, R G B or grey, then alpha if there is any."""
+
+    family: Literal["yuv", "rgb", "grey"] = "rgb"
+    bits: int = 8
+    """8 is uint8, 9 to 16 are uint16, and 32 is float32."""
+    alpha: bool = False
+    subsampling: tuple[int, int] = (1, 1)
+    """Luma pixels to each chroma pixel, across and down."""
+    full_range: bool = True
+    matrix: int = UNSPECIFIED
+    primaries: int = UNSPECIFIED
+    transfer: int = UNSPECIFIED
+    levels: Levels = Levels()  # noqa: RUF009
+    """Used only to find motion; the planes keep their values."""
+    array_type: str | None = None
+    """The source array's dtype, where the planes hold it as float32."""
+
+    @property
+    def peak(self) -> int | None:
+        """The largest legal value; floats have none."""
+        return None if self.bits == 32 else 2**self.bits - 1
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype({8: "uint8", 32: "float32"}.get(self.bits, "uint16"))
+
+    @property
+    def colours(self) -> int:
+        """How many of the planes hold colour."""
+        return 1 if self.family == "grey" else 3
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One picture. Its planes may be the decoder's own memory, so never write to them."""
+
+    planes: tuple[np.ndarray, ...]
+    form: Form
+    time: Fraction = Fraction(0)
+    """Seconds from the start of the clip."""
+    duration: Fraction = Fraction(1, 24)
+    """Seconds until the next frame, or until the clip ends."""
+
+    @property
+    def height(self) -> int:
+        return self.planes[0].shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.planes[0].shape[1]
+
+    @property
+    def end(self) -> Fraction:
+        return self.time + self.duration
+
+    @classmethod
+    def from_array(
+        cls, array: np.ndarray, time: Fraction = Fraction(0), duration: Fraction = Fraction(1, 24)
+    ) -> "Frame":
+        """Wrap H x W or H x W x C. Two channels are grey and alpha; four are RGBA."""
+        name = array.dtype.name
+        native = name in _NATIVE_BITS
+        channels = np.atleast_3d(array.astype(name if native else "float32", copy=False))
+        count = channels.shape[2]
+        form = Form(
+            family="grey" if count < 3 else "rgb",
+            bits=_NATIVE_BITS.get(name, 32),
+            alpha=count in (2, 4),
+            array_type=None if native else name,
+        )
+        return cls(tuple(np.moveaxis(channels, 2, 0)), form, time, duration)
+
+    def to_array(self) -> np.ndarray:
+        """The inverse of `from_array`, for planes of one size; grey gives H x W."""
+        array = np.stack(self.planes, axis=2) if len(self.planes) > 1 else self.planes[0].copy()
+        return cast(array, np.dtype(self.form.array_type)) if self.form.array_type else array
+
+    def at(self, time: Fraction, duration: Fraction) -> "Frame":
+        return Frame(self.planes, self.form, time, duration)
+
+    def with_planes(self, planes: Iterable[np.ndarray]) -> "Frame":
+        return replace(self, planes=tuple(planes))
+
+
+def cast(values: np.ndarray, dtype: np.dtype, peak: int | None = None) -> np.ndarray:
+    """Floats as `dtype`, rounded and clipped if that holds whole numbers."""
+    if dtype.kind == "b":
+        return values >= 0.5
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        exact = values if dtype.itemsize <= 2 else values.astype("float64")
+        values = np.rint(exact).clip(limits.min, peak or limits.max)
+    return values.astype(dtype, copy=False)
+
+
+def measure_levels(frames: Iterable[Frame]) -> Levels:
+    """Find the stretch for data that ignores its scale: 12 bits in 16, or floats above 1."""
+    samples = []
+    for frame in frames:
+        step = max(1, min(frame.height, frame.width) // 256)
+        count = 1 if frame.form.family == "yuv" else frame.form.colours
+        scale = frame.form.peak or 1
+        samples += [plane[::step, ::step].ravel() / scale for plane in frame.planes[:count]]
+    values = np.concatenate(samples)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return Levels()
+    black, middle, white = map(float, np.percentile(values, [0.1, 50, 99.9]))
+    if white == black:  # A few bright specks are all there is to follow.
+        black, white = float(values.min()), float(values.max())
+    if white == black or (black > -0.1 and white < 1.1 and white - black > 0.3):
+        return Levels()
+    # Linear light leaves most of a picture near black, so lift its median to a quarter.
+    share = min(max((middle - black) / (white - black), 0.03), 0.25)
+    return Levels(black, white, float(np.log(0.25) / np.log(share)))

@@ -1,0 +1,1 @@
+"""Reading and writing pictures, sound and the rest of a media file."""

@@ -1,0 +1,1 @@
+"""The stream from source frames to output frames, and the jobs that run it."""
