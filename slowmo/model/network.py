@@ -33,7 +33,7 @@ class Neighbour(NamedTuple):
 
     motion: Motion
     span: float | Tensor = 1.0
-    """Its duration over that of the pair it adjoins."""
+    """Its duration over that of the pair it adjoins. In a batch, 0 marks a missing neighbour."""
 
 
 class Network(nn.Module, ABC):
@@ -68,5 +68,6 @@ class Network(nn.Module, ABC):
         """The work done once per new frame, at times `t` (B x 1 x 1 x 1, between 0 and 1).
 
         Returns B x 5 x h x w: the flow to the first frame, the flow to the second, and the
-        second frame's share of the blend. `warp.compose` turns that into a picture.
+        second frame's share of the blend. Six more channels may hold a second such layer and
+        its opacity. `warp.compose` turns a field into a picture.
         """

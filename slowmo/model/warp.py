@@ -67,9 +67,45 @@ def compose(
         first, second = first - outside, second - outside
     padding = "border" if outside is None else "zeros"
     size = first.shape[-2:]
-    frame = torch.lerp(
-        warp(first, resize_flow(field[:, :2], size), mode, padding),
-        warp(second, resize_flow(field[:, 2:4], size), mode, padding),
-        resize(field[:, 4:], size),
-    )
+
+    def blend(layer: Tensor) -> Tensor:
+        return torch.lerp(
+            warp(first, resize_flow(layer[:, :2], size), mode, padding),
+            warp(second, resize_flow(layer[:, 2:4], size), mode, padding),
+            resize(layer[:, 4:5], size),
+        )
+
+    frame = blend(field)
+    if field.shape[1] > 5:
+        frame = torch.lerp(frame, blend(field[:, 5:]), resize(field[:, 10:], size))
     return frame if outside is None else frame + outside
+
+
+def splat(values: Tensor, flow: Tensor) -> Tensor:
+    """Carry each pixel's values along its flow, and sum what lands on each pixel."""
+    batch, channels, height, width = values.shape
+    x, y = positions(flow.detach())
+    # Whatever leaves the frame lands in a margin that is cut off again.
+    x, y = x.clamp(-1, width) + 1, y.clamp(-1, height) + 1
+    left, top = x.floor(), y.floor()
+    right_share, lower_share = x - left, y - top
+    across = torch.stack([1 - right_share, right_share], 1)
+    down = torch.stack([1 - lower_share, lower_share], 1)
+    shares = (down[:, :, None] * across[:, None]).view(batch, 1, 4, -1)
+    stride = width + 3
+    corner = (top.long() * stride + left.long()).view(batch, 1, -1)
+    index = torch.cat([corner, corner + 1, corner + stride, corner + stride + 1], 2)
+    sums = values.new_zeros(batch, channels, (height + 3) * stride).scatter_add(
+        2, index.expand(-1, channels, -1), (values.flatten(2)[:, :, None] * shares).flatten(2)
+    )
+    return sums.view(batch, channels, height + 3, stride)[..., 1 : height + 1, 1 : width + 1]
+
+
+def swap(both: Tensor) -> Tensor:
+    """Exchange the halves of a batch that holds the first frames and then the second frames."""
+    return both.roll(len(both) // 2, 0)
+
+
+def round_trip(flow: Tensor) -> Tensor:
+    """Where each pixel ends up after going to the other frame and back: zero if flows agree."""
+    return flow + warp(swap(flow), flow)

@@ -1,0 +1,90 @@
+"""The pieces that the stages of our network share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from slowmo.model.warp import resize
+
+CELL = 4
+"""Pixels of the view along one side of a cell of the finest flow grid."""
+
+SLOPE = 0.1
+
+
+class Residual(nn.Conv2d):
+    def __init__(self, width: int, dilation: int = 1) -> None:
+        super().__init__(width, width, 3, padding=dilation, dilation=dilation)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.leaky_relu_(super().forward(input).add_(input), SLOPE)
+
+
+def halving(inputs: int, outputs: int, kernel: int = 4) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, 2, 1), nn.LeakyReLU(SLOPE, True))
+
+
+class Hourglass(nn.Module):
+    """A two-level U-Net. Most weights sit at half size, where they cost a quarter as much."""
+
+    def __init__(self, inputs: int, outputs: int, shape: tuple[int, ...]) -> None:
+        """`shape` is the outer width and depth (on each side), then the inner width and depth."""
+        super().__init__()
+        width, depth, inner_width, inner_depth = shape
+        self.read = nn.Conv2d(inputs, width, 1)
+        self.gate = nn.Conv2d(inputs, width, 1)
+        self.before = nn.Sequential(*(Residual(width) for _ in range(depth)))
+        self.inner = nn.Sequential(
+            halving(width, inner_width, 3),
+            *(Residual(inner_width, 1 + index % 2) for index in range(inner_depth)),
+            nn.Conv2d(inner_width, width, 1),
+        )
+        self.after = nn.Sequential(*(Residual(width) for _ in range(depth)))
+        self.head = nn.Conv2d(width, outputs, 1)
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, *evidence: Tensor) -> Tensor:
+        joined = torch.cat([part.permute(0, 2, 3, 1) for part in evidence], 3).permute(0, 3, 1, 2)
+        read = self.read(joined)
+        # A product in the first layer gives "gradient times difference", the sub-pixel cue.
+        hidden = self.before(torch.addcmul(read, read, self.gate(joined)))
+        hidden = hidden + resize(self.inner(hidden), hidden.shape[-2:]).to(hidden.dtype)
+        return self.head(self.after(hidden)).float()
+
+
+def squash(flow: Tensor) -> Tensor:
+    """Keep small values as they are and tame large ones, for use as a network's input."""
+    return flow * torch.rsqrt(1 + flow.abs())
+
+
+def compare(first: Tensor, second: Tensor) -> list[Tensor]:
+    """Two aligned pictures as per-cell evidence, freed of brightness and contrast.
+
+    Gives 2 C CELL² + 1 channels.
+    """
+    first, second = F.pixel_unshuffle(first, CELL), F.pixel_unshuffle(second, CELL)
+    total, difference = first + second, 3 * (first - second)
+    detail = total - total.mean(1, keepdim=True)
+    energy = (detail.square() + difference.square()).mean(1, keepdim=True) + 4e-4
+    gain = energy.rsqrt()
+    return [detail * gain, difference * gain, 0.4 * energy.log() + 2]
+
+
+def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
+    """Dot each feature of `first` with those of `second` within `radius`, row by row of offsets.
+
+    Short runs of pixels share one matrix product, which beats shifting and multiplying.
+    """
+    batch, channels, height, width = first.shape
+    run = 16 if width > 8 else 8
+    window, reach, spare = 2 * radius + 1, run + 2 * radius, -width % run
+    first = F.pad(first.permute(0, 2, 3, 1), (0, 0, 0, spare))
+    second = F.pad(second.permute(0, 2, 3, 1), (0, 0, radius, radius + spare, radius, radius))
+    nearby = second.unfold(1, window, 1).unfold(2, reach, run).permute(0, 1, 2, 4, 5, 3)
+    products = first.reshape(-1, run, channels) @ nearby.reshape(-1, window * reach, channels).mT
+    offset = torch.arange(window, device=first.device)
+    pixel = torch.arange(run, device=first.device).view(-1, 1, 1)
+    wanted = (pixel + offset[:, None] * reach + offset).flatten(1)
+    scores = products.gather(2, wanted.expand(len(products), -1, -1))
+    return scores.view(batch, height, -1, window**2)[:, :, :width].permute(0, 3, 1, 2)

@@ -1,0 +1,76 @@
+"""Model files: safetensors, with the format version and the architecture's settings inside."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+
+from slowmo.errors import SlowmoError
+from slowmo.model.network import Network
+
+FORMAT_VERSION = 1
+ARCHITECTURES = {
+    "slowmo": ("slowmonet", "SlowmoNet"),
+    "superslomo": ("superslomo", "SuperSloMo"),
+    "rife": ("rife", "Rife"),
+}
+
+
+def built_in_model() -> Path:
+    """The shipped weights: inside an installed package, or beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    folder = package / "weights" if (package / "weights").is_dir() else package.parent / "weights"
+    return folder / "slowmo.safetensors"
+
+
+def build(architecture: str, **settings: object) -> Network:
+    """A network with random weights."""
+    module, name = ARCHITECTURES[architecture]
+    network: Network = getattr(import_module(f"slowmo.model.{module}"), name)(**settings)
+    return network
+
+
+def to_bytes(network: Network, notes: dict[str, str] | None = None) -> bytes:
+    """A model file's content. Half precision halves its size and changes no score."""
+    tensors = {
+        name: tensor.detach().to("cpu", torch.float16).contiguous()
+        for name, tensor in network.state_dict().items()
+    }
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "architecture": network.architecture,
+        "settings": json.dumps(network.settings),
+    }
+    return safetensors.torch.save(tensors, (notes or {}) | metadata)
+
+
+def load(path: Path | str | None = None) -> Network:
+    """The network in a model file, or the built-in one. Never runs code from the file."""
+    path = built_in_model() if path is None else Path(path)
+    try:
+        with path.open("rb") as file:
+            is_safetensors = file.read(9)[8:] == b"{"
+    except OSError as error:
+        raise SlowmoError(f"Can't read the model '{path}': {error.strerror}.") from error
+    if not is_safetensors:
+        from slowmo.model.foreign import load_foreign
+
+        return load_foreign(path).eval()
+    try:
+        with safetensors.safe_open(path, "pt") as stored:
+            metadata = stored.metadata() or {}
+            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        if int(metadata["format_version"]) > FORMAT_VERSION:
+            raise SlowmoError(f"The model '{path}' is from a newer slowmo: upgrade to use it.")
+        network = build(metadata["architecture"], **json.loads(metadata["settings"]))
+        network.load_state_dict(tensors)
+    except (safetensors.SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise SlowmoError(
+            f"'{path}' is damaged or is not a slowmo model: use a file from adapt or train."
+        ) from error
+    if not all(tensor.isfinite().all() for tensor in network.parameters()):
+        raise SlowmoError(f"The model '{path}' has weights that are not numbers: train it again.")
+    return network.eval()

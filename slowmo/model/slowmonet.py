@@ -1,0 +1,166 @@
+"""Our own network: motion once per pair, then a small step for each new frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from slowmo.model.blocks import CELL, Hourglass, compare, squash
+from slowmo.model.flow import CONTEXT, Encoder, FlowEstimator
+from slowmo.model.network import Features, Motion, Neighbour, Network
+from slowmo.model.paths import Curvature, carry
+from slowmo.model.warp import Sampling, resize, resize_flow, warp
+
+SHAPES = {
+    "coarse": (64, 1, 112, 4),
+    "fine": (32, 1, 64, 3),
+    "curvature": (24, 1, 32, 2),
+    "refiner": (32, 1, 48, 2),
+    "polisher": (64, 2, 96, 4),
+}
+STANDARD_DEFINITION = 450_000
+FULL_HD = 2_400_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paths(Motion):
+    """A pair's motion with all that `field` needs. Batches hold first frames, then second ones."""
+
+    flow: Tensor
+    levels: list[Tensor]
+    """The flow at each level, coarsest first, for training."""
+    grey: Tensor
+    context: Tensor
+    priority: Tensor
+    changed: Tensor
+    """B x 1 x h x w: false in cells around which the two frames are the same."""
+    bend: Tensor | None = None
+
+
+class SlowmoNet(Network):
+    architecture = "slowmo"
+    sampling = Sampling("bicubic")
+
+    def __init__(self, **shapes: Sequence[int]) -> None:
+        super().__init__()
+        self.shapes = {name: tuple(shapes.get(name, shape)) for name, shape in SHAPES.items()}
+        self.encoder = Encoder()
+        self.estimator = FlowEstimator(self.shapes["coarse"], self.shapes["fine"])
+        self.curvature = Curvature(self.shapes["curvature"])
+        evidence = 2 * (CONTEXT + 3) + 8 + 4 + 2
+        self.refiner = Hourglass(evidence + 2 * CELL**2 + 1, 9 * 4, self.shapes["refiner"])
+        self.polisher = Hourglass(
+            evidence + 2 * CELL**2 + 1 + 4 * 3, 13 * CELL**2, self.shapes["polisher"]
+        )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.shapes)
+
+    def view_size(self, height: int, width: int, quality: str) -> tuple[int, int]:
+        """SD frames are analysed whole, HD ones at half size and larger ones at a quarter."""
+        area = height * width
+        scale = 1.0 if area <= STANDARD_DEFINITION else 0.5 if area <= FULL_HD else 0.25
+        if quality == "best":
+            scale = min(1.0, 2 * scale)
+        elif quality == "fast":
+            scale *= 0.6
+        rows, columns = (max(4, round(side * scale / CELL)) for side in (height, width))
+        return CELL * rows, CELL * columns
+
+    def encode(self, view: Tensor) -> Features:
+        return self.encoder(view)
+
+    def match(self, first: Features, second: Features) -> Paths:
+        levels, context = self.estimator(first, second)
+        grey, colour = torch.cat([first[0], second[0]]), torch.cat([first[1], second[1]])
+        change = F.avg_pool2d((first[0] - second[0]).abs(), CELL)
+        change = change + (first[1] - second[1]).abs().amax(1, keepdim=True) / 4
+        return Paths(
+            first[:2],
+            second[:2],
+            flow=levels[-1],
+            levels=levels,
+            grey=grey,
+            context=torch.cat([context, colour], 1),
+            priority=torch.exp(5 * torch.tanh(0.4 * context[:, :1])),
+            changed=F.max_pool2d(change, 3, 1, 1) > 0.25 / 255,
+        )
+
+    def bend(self, motion: Motion, before: Neighbour | None, after: Neighbour | None) -> Motion:
+        if before is None and after is None:
+            return motion
+        paths = cast(Paths, motion)
+        return replace(paths, bend=self.curvature(paths.flow, before, after))
+
+    def field(self, motion: Motion, t: Tensor, quality: str = "balanced") -> Tensor:
+        paths = cast(Paths, motion)
+        field = self.stages(paths, t, polish=quality == "best")[-1]
+        if self.training:
+            return field
+        # A network's flow is never exactly zero, but what did not change must not shimmer.
+        changed = F.interpolate(paths.changed.float(), field.shape[-2:])
+        moving = (field[:, :4].abs().amax(1, keepdim=True) > 0.25).float()
+        keep = torch.maximum(changed, moving)
+        for layer in range(0, field.shape[1] - 1, 5):
+            field[:, layer : layer + 4] *= keep
+        return field
+
+    def stages(self, paths: Paths, t: Tensor, polish: bool) -> list[Tensor]:
+        """The field as carried to time `t`, as refined and, if asked for, as polished."""
+        flows, arrivals = carry(paths.flow, paths.bend, paths.priority, t)
+        time = t.expand_as(flows[:, :1])
+        carried = torch.cat([flows, time], 1)
+        guess = flows.detach()
+        evidence = [
+            squash(2 * arrivals),
+            squash(guess - F.avg_pool2d(guess, 3, 1, 1, count_include_pad=False)),
+            squash(guess[:, 2:] - guess[:, :2]).norm(dim=1, keepdim=True) / 2,
+            4 * time - 2,
+        ]
+        update = self.refiner(*evidence, *self.aligned(paths, guess, "bilinear"))
+        residual, borrow, lean, stop, share = F.pixel_shuffle(update, 2).split([4, 2, 1, 1, 1], 1)
+        # Corrections fade out towards the frame they point at, so motion leaves it smoothly.
+        reach = 2 * torch.cat([t, t, 1 - t, 1 - t], 1)
+        flows, disagreement = warp(2 * torch.cat([flows, arrivals[:, :4]], 1), 2 * borrow).chunk(
+            2, 1
+        )
+        flows = (flows + 0.5 * lean.tanh() * disagreement + 0.5 * reach * residual) * torch.sigmoid(
+            6 - 2 * stop
+        )
+        share = 2 * share + torch.logit(t, 1e-4)
+        refined = torch.cat([flows, share.sigmoid()], 1)
+        if not polish:
+            return [carried, refined]
+
+        speed = (flows[:, 2:] - flows[:, :2]).detach()
+        relief = squash(speed - F.avg_pool2d(speed, 5, 1, 2, count_include_pad=False))
+        detail = F.pixel_unshuffle(torch.cat([relief, 4 * (share.sigmoid() - t)], 1).detach(), 2)
+        update = self.polisher(*evidence, *self.aligned(paths, flows.detach(), "bicubic"), detail)
+        residual, borrow, first_share, apart, second_share, opacity = F.pixel_shuffle(
+            update, CELL
+        ).split([4, 2, 1, 4, 1, 1], 1)
+        size = residual.shape[-2:]
+        flows = warp(2 * flows, 2 * borrow) + 0.5 * reach * residual
+        share = resize(share, size)
+        # Two layers that start a little apart learn to cover two motions, or a doubtful one.
+        apart = reach * (apart + 0.05)
+        layers = [
+            flows - 0.5 * apart,
+            (share + 2 * first_share).sigmoid(),
+            flows + 0.5 * apart,
+            (share + 2 * second_share).sigmoid(),
+            0.5 + opacity.tanh(),
+        ]
+        return [carried, refined, torch.cat(layers, 1)]
+
+    @staticmethod
+    def aligned(paths: Paths, flows: Tensor, mode: str) -> list[Tensor]:
+        """Both frames as seen through `flows`: their context, and how well their pixels agree."""
+        flows = torch.cat(flows.chunk(2, 1))
+        context = warp(paths.context, resize_flow(flows, paths.context.shape[-2:]), padding="zeros")
+        grey = warp(paths.grey, resize_flow(flows, paths.grey.shape[-2:]), mode)
+        return [*context.chunk(2), *compare(*grey.chunk(2))]
