@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 from slowmo.errors import SlowmoError, UsageError
 
 if TYPE_CHECKING:
+    from slowmo.bench.job import bench
     from slowmo.render.interpolator import Interpolator
     from slowmo.render.job import interpolate
 
 __version__ = "0.1.0"
-__all__ = ["Interpolator", "SlowmoError", "UsageError", "interpolate"]
+__all__ = ["Interpolator", "SlowmoError", "UsageError", "bench", "interpolate"]
 
 # Imported on first use, because torch alone takes over a second to load.
 _HOMES = {
     "Interpolator": "slowmo.render.interpolator",
+    "bench": "slowmo.bench.job",
     "interpolate": "slowmo.render.job",
 }
 

@@ -18,8 +18,8 @@ SSIM_SIGMA = 1.5
 _SSIM_STRIP_PIXELS = 60_000  # strips this small stay in the processor's cache
 
 
-def _levels(picture: Picture) -> Tensor:
-    """The picture as an H x W x C float tensor."""
+def levels(picture: Picture) -> Tensor:
+    """The picture as an H x W x C float tensor, which saves time if it is measured often."""
     if isinstance(picture, np.ndarray):
         picture = torch.from_numpy(picture.astype(np.float32, order="C"))
     return torch.atleast_3d(picture.detach().float())
@@ -28,7 +28,7 @@ def _levels(picture: Picture) -> Tensor:
 def _pair(picture: Picture, truth: Picture) -> tuple[Tensor, Tensor]:
     if tuple(picture.shape) != tuple(truth.shape):
         raise ValueError(f"Shapes differ: {tuple(picture.shape)} and {tuple(truth.shape)}.")
-    return _levels(picture), _levels(truth)
+    return levels(picture), levels(truth)
 
 
 def _error(picture: Picture, truth: Picture) -> Tensor:
@@ -103,7 +103,7 @@ def _gaussian_blur(maps: Tensor) -> Tensor:
 
 def sharpness(picture: Picture) -> float:
     """The amount of fine detail: the mean absolute Laplacian, in levels. Blur lowers it."""
-    levels = _levels(picture)
-    around = levels[:-2, 1:-1] + levels[2:, 1:-1]
-    around.add_(levels[1:-1, :-2]).add_(levels[1:-1, 2:])
-    return around.sub_(levels[1:-1, 1:-1], alpha=4).abs_().mean().item()
+    values = levels(picture)
+    around = values[:-2, 1:-1] + values[2:, 1:-1]
+    around.add_(values[1:-1, :-2]).add_(values[1:-1, 2:])
+    return around.sub_(values[1:-1, 1:-1], alpha=4).abs_().mean().item()

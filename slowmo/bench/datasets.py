@@ -1,0 +1,84 @@
+"""Finding the videos, image sequences and triplets under a path."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+from slowmo.errors import SlowmoError
+from slowmo.media.clip import Clip
+from slowmo.media.images import ImageFiles, image_files
+from slowmo.media.inputs import IMAGE_RATE, open_clip
+from slowmo.render.sample import Sample
+
+TRIPLET_LAYOUTS = (
+    ("frame_00", "frame_01_gt", "frame_02"),  # UCF101
+    ("frame10", "frame10i11", "frame11"),  # Middlebury
+)
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".y4m", ".gif", ".apng", ".mxf"),
+    *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".flv", ".wmv", ".ogv", ".3gp", ".dv", ".nut"),
+}
+
+
+class DataSet(NamedTuple):
+    """Clips that are scored together, keeping one frame in `factor`."""
+
+    name: str
+    clips: dict[str, Clip]
+    factor: int
+
+
+def sample_set(factor: int) -> DataSet:
+    # The scene is exact at any rate, so the frames that are kept can be the same at any factor.
+    sample = Sample(Fraction(12 * factor))
+    return DataSet(sample.name, {"sample": sample}, factor)
+
+
+def data_sets(
+    path: Path, factor: int, input_fps: Fraction | None, cleanup: ExitStack
+) -> list[DataSet]:
+    """What is at `path`: its videos as one set, and its triplets, always at 2x, as another."""
+    videos: dict[str, Clip] = {}
+    triplets: dict[str, Clip] = {}
+    for place, files in _search(path) if path.is_dir() else [(path, None)]:
+        name = path.absolute().name if place == path else place.relative_to(path).as_posix()
+        if files:
+            triplets[name] = ImageFiles(files, str(place), input_fps or IMAGE_RATE, salvage=False)
+        else:
+            videos[name] = cleanup.enter_context(open_clip(place, input_fps, rereadable=True))
+    if not videos and not triplets:
+        raise SlowmoError(f"{path} holds no videos, images or triplets: give a path that does.")
+    found = DataSet(str(path), videos, factor), DataSet(str(path), triplets, 2)
+    return [data_set for data_set in found if data_set.clips]
+
+
+def _search(folder: Path) -> Iterator[tuple[Path, list[Path] | None]]:
+    """Each clip's place, with its three files if it is a triplet."""
+    images = image_files(folder)
+    if triplet := _triplet(folder, images):
+        yield folder, triplet
+        return
+    holds_clips = False
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith("."):
+            continue
+        is_video = entry.suffix.lower() in VIDEO_SUFFIXES
+        for found in _search(entry) if entry.is_dir() else [(entry, None)] * is_video:
+            holds_clips = True
+            yield found
+    # A lone image, or images beside videos, are thumbnails and not a sequence.
+    if len(images) > 1 and not holds_clips:
+        yield folder, None
+
+
+def _triplet(folder: Path, images: list[Path]) -> list[Path] | None:
+    by_stem = {image.stem: image for image in images}
+    for layout in TRIPLET_LAYOUTS:
+        if layout[1] in by_stem:
+            for stem in layout:
+                if stem not in by_stem:
+                    raise SlowmoError(f"The triplet in {folder} lacks {stem}: add that image.")
+            return [by_stem[stem] for stem in layout]
+    return None
