@@ -6,9 +6,13 @@ from typing import Annotated
 import typer
 
 import slowmo
+from slowmo.cli.bench import bench
 from slowmo.cli.common import exits_cleanly
+from slowmo.cli.demo import demo
+from slowmo.cli.interpolate import interpolate
+from slowmo.cli.train import train
 
-COMMANDS = []
+COMMANDS = [interpolate, bench, train, demo]
 
 app = typer.Typer(
     add_completion=False,

@@ -1,0 +1,110 @@
+"""`slowmo interpolate`."""
+
+import json
+from typing import Annotated, Literal
+
+import typer
+
+from slowmo.cli import common
+from slowmo.errors import SlowmoError, UsageError
+
+
+def _text(metavar: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help)
+    return option
+
+
+def interpolate(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="IN...",
+            help="A video, an animated image, a folder of images, a TIFF stack, or - for a pipe.",
+        ),
+    ],
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="Its ending picks the format: .mp4 .mov .mkv .webm .gif .y4m .tif, / for a folder "
+            "of images, or - for y4m on standard output. With several inputs, a folder for the "
+            "results.  [default: beside the input, as IN_2x.mp4]",
+        ),
+    ] = None,
+    factor: Annotated[str | None, _text("N", "N times the frames.  [default: 2]")] = None,
+    fps: Annotated[str | None, _text("R", "The exact output rate: 60, 59.94, 60000/1001.")] = None,
+    slow: Annotated[
+        str | None, _text("S", "S times the duration. Any two of these three fix the third.")
+    ] = None,
+    ramp: Annotated[
+        str | None, _text("T=S,...", "Slowness at source times, such as 0=1,1=1,1.5=8,2=1.")
+    ] = None,
+    start: Annotated[str | None, _text("T", "Start at this source time: 2.5 or 1:30.")] = None,
+    end: Annotated[str | None, _text("T", "Stop at this source time.")] = None,
+    model: common.Model = None,
+    quality: common.Quality = "balanced",
+    device: common.Device = "auto",
+    precision: common.Precision = "auto",
+    codec: Annotated[
+        str | None,
+        _text("NAME", "h264, hevc, av1, vp9, prores, ffv1, h264_nvenc, hevc_nvenc or av1_nvenc."),
+    ] = None,
+    crf: Annotated[float | None, _text("N", "Encoder quality, 0 to 51; lower is better.")] = None,
+    lossless: Annotated[bool, typer.Option("--lossless", help="Keep every value.")] = False,
+    cuts: Annotated[
+        Literal["auto", "off"], typer.Option(help="Find cuts, or morph across them.")
+    ] = "auto",
+    duplicates: Annotated[
+        Literal["auto", "keep"], typer.Option(help="Replace repeated frames by motion, or not.")
+    ] = "auto",
+    shutter: Annotated[str | None, _text("DEGREES", "Add motion blur; 180 is filmic.")] = None,
+    loop: Annotated[bool, typer.Option("--loop", help="Lead the end into the start.")] = False,
+    no_audio: Annotated[bool, typer.Option("--no-audio", help="Drop the sound.")] = False,
+    input_fps: common.InputFps = None,
+    salvage: Annotated[bool, typer.Option("--salvage", help="Accept a damaged input.")] = False,
+    overwrite: common.Overwrite = False,
+    quiet: common.Quiet = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a line of JSON for each input on standard output.")
+    ] = False,
+) -> None:
+    """Make a video smoother or slower."""
+    keywords = {k: v for k, v in locals().items() if k not in ("inputs", "output", "as_json")}
+    from slowmo.cli.narrator import Narrator
+    from slowmo.render.job import Session
+    from slowmo.render.options import Options
+
+    several = len(inputs) > 1
+    if as_json and output == "-":
+        raise UsageError("--json and -o - both need standard output: give only one.")
+    if several and output is not None:
+        _check_is_folder(output)
+    session = Session(Options.parse(**keywords), protected=inputs)
+    failed = False
+    for source in inputs:
+        try:
+            with Narrator(quiet) as narrator:
+                target, folder = (None, output) if several else (output, None)
+                report = session.run(source, target, narrator, folder)
+        except SlowmoError as error:
+            if as_json:
+                typer.echo(json.dumps({"input": source, "error": str(error)}))
+            if not several:
+                raise
+            common.complain(error)
+            failed = True
+            continue
+        narrator.finished(report)
+        if as_json:
+            typer.echo(json.dumps(report.as_json()))
+    if failed:
+        raise typer.Exit(common.FAILED)
+
+
+def _check_is_folder(output: str) -> None:
+    from slowmo.media.destination import FOLDER, Destination
+
+    if Destination.parse(output).kind != FOLDER:
+        raise UsageError(f"Several inputs can't all go to {output}: give -o a folder, or omit it.")

@@ -1,0 +1,77 @@
+"""What every kind of input offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from slowmo.errors import SlowmoError
+from slowmo.frame import Form, Frame
+from slowmo.timeline import ONE, ZERO
+
+MAX_SIDE = 16384
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The frames' size and form, and how a player should show them."""
+
+    width: int
+    height: int
+    form: Form
+    pixel_aspect: Fraction = ONE
+    display_matrix: tuple[int, ...] | None = None
+    """Rotation and mirroring, as the nine numbers that MP4 stores."""
+    mastering_display: tuple[Fraction, ...] | None = None
+    """HDR10: x and y of red, green, blue and white, then least and most luminance."""
+    content_light: tuple[int, int] | None = None
+    """HDR10: MaxCLL and MaxFALL."""
+    extras: tuple[str, ...] = ()
+    """Names of what else the frames carry, which no output keeps."""
+
+    @property
+    def swaps_sides(self) -> bool:
+        """Whether it is shown turned by a quarter."""
+        matrix = self.display_matrix
+        return matrix is not None and abs(matrix[1]) > abs(matrix[0])
+
+
+class Clip(ABC):
+    """An input that has been looked over and can be read frame by frame."""
+
+    name: str
+    picture: Picture
+    rate: Fraction
+    """Frames a second; the commonest rate if it varies, and fields a second if interlaced."""
+    duration: Fraction | None
+    """None for a pipe."""
+    variable_rate = False
+    interlaced = False
+    codec: str | None = None
+    container: Path | None = None
+    """The file to take sound and subtitles from."""
+    origin = ZERO
+    """The container's time at the clip's time 0."""
+    sound_end: Fraction | None = None
+    """Set only where the sound goes on well after the picture."""
+    damage: str | None = None
+    """What was wrong with a salvaged clip, as far as it has been read."""
+
+    @abstractmethod
+    def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
+        """The frames in order, from the one showing at `start`."""
+
+    def rewind(self, time: Fraction, count: int) -> Fraction:
+        """A time at least `count` frames before this one; it may be negative."""
+        return time - count / self.rate
+
+    def __iter__(self) -> Iterator[Frame]:
+        return self.frames()
+
+
+def check_size(name: str, width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise SlowmoError(
+            f"{name} is {width}x{height}: scale it down to at most {MAX_SIDE} pixels a side."
+        )

@@ -1,0 +1,73 @@
+"""Bringing source frames to the form, size and orientation that an encoding stores."""
+
+from dataclasses import replace
+
+import av
+import numpy as np
+
+from slowmo.frame import Frame, cast
+from slowmo.media.clip import Picture
+from slowmo.media.encoding import Encoding
+from slowmo.media.pixels import Converter, tag, to_av
+
+
+def _to_integers(frame: Frame) -> Frame:
+    """A float frame as 16 bits: clipped to 0..1, or stretched if its values are far from that."""
+    black, white, gamma = frame.form.levels
+    count = frame.form.colours
+    colours = [((p - black) / (white - black)).clip(0, 1) ** gamma for p in frame.planes[:count]]
+    planes = (
+        cast(np.nan_to_num(plane) * 65535, np.dtype("uint16"))
+        for plane in (*colours, *frame.planes[count:])
+    )
+    return Frame(tuple(planes), replace(frame.form, bits=16, array_type=None))
+
+
+def _on_black(frame: Frame) -> Frame:
+    """Drop the alpha, so that colours which were hidden stay hidden."""
+    form = frame.form
+    opacity = frame.planes[-1].astype("float32") / (form.peak or 1)
+    across, down = form.subsampling
+    planes = []
+    for index, plane in enumerate(frame.planes[:-1]):
+        if form.family == "yuv" and index > 0:
+            black, share = 2 ** (form.bits - 1), opacity[::down, ::across]
+        else:
+            black, share = 0 if form.full_range else 2 ** (form.bits - 4), opacity
+        planes.append(cast(black + (plane.astype("float32") - black) * share, form.dtype))
+    return Frame(tuple(planes), replace(form, alpha=False))
+
+
+def _upright(plane: np.ndarray, source: Picture) -> np.ndarray:
+    a, b, _, c, d, *_ = source.display_matrix or (1, 0, 0, 0, 1)
+    plane, down, across = (plane.T, b, c) if source.swaps_sides else (plane, d, a)
+    return plane[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+
+
+class Conformer:
+    """Does only the steps that the source and the encoding differ by; often none."""
+
+    def __init__(self, source: Picture, encoding: Encoding) -> None:
+        target = encoding.picture
+        self._source, self._form = source, target.form
+        self._turns = source.display_matrix != target.display_matrix
+        size = (target.width, target.height)
+        unturned = size[::-1] if self._turns and source.swaps_sides else size
+        self._convert = Converter(target.form, *unturned)
+        self._pack = Converter(target.form, *size, encoding.pixel_format)
+        self._converts = (source.form, source.width, source.height) != (target.form, *unturned)
+
+    def frame(self, frame: Frame) -> Frame:
+        if frame.form.bits == 32 > self._form.bits:
+            frame = _to_integers(frame)
+        if frame.form.alpha and not self._form.alpha:
+            frame = _on_black(frame)
+        planes = self._convert.planes(to_av(frame)) if self._converts else frame.planes
+        if self._turns:
+            planes = tuple(_upright(plane, self._source) for plane in planes)
+        return Frame(planes, self._form)
+
+    def av_frame(self, frame: Frame) -> av.VideoFrame:
+        packed = self._pack(to_av(self.frame(frame)))
+        tag(packed, self._form)
+        return packed

@@ -1,0 +1,87 @@
+"""Opening a media file so that it can open nothing else, and reading its packets."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Stream
+
+from slowmo.errors import SlowmoError
+
+VIDEO_FORMATS = (
+    "mov,matroska,avi,mpegts,mpeg,mpegvideo,yuv4mpegpipe,gif,apng,flv,asf,ogg,mxf,nut,dv,ivf,obu,"
+    "h264,hevc,m4v,rm"
+)
+IMAGE_FORMATS = (
+    "png_pipe,jpeg_pipe,webp_pipe,bmp_pipe,exr_pipe,dpx_pipe,ppm_pipe,pgm_pipe,tiff_pipe"
+)
+# Both lists are needed: playlists are recognised by content, and name other files and URLs.
+_SANDBOX = {
+    "format_whitelist": f"{VIDEO_FORMATS},{IMAGE_FORMATS},image2",
+    "protocol_whitelist": "file",
+    "pattern_type": "none",
+}
+_RESTARTING_FORMATS = ("mpegts", "mpeg")
+_LONGEST_BROADCAST_GAP_SECONDS = 10
+
+
+def open_container(source: Path | BinaryIO, name: str) -> InputContainer:
+    # An absolute path is never taken for a protocol.
+    target = str(source.absolute()) if isinstance(source, Path) else source
+    options = _SANDBOX if isinstance(source, Path) else {**_SANDBOX, "protocol_whitelist": "none"}
+    opener: Any = functools.partial(av.open, target, "r", container_options=options)
+    try:
+        try:
+            container: InputContainer = opener()
+        except UnicodeDecodeError:  # Only av 18 raises this, and only av 18 takes the remedy.
+            container = opener(metadata_errors="replace")
+    except av.FFmpegError:
+        raise SlowmoError(
+            f"{name} is not a video or image that can be read (text and playlists are not, and "
+            "the file may be damaged): check that it plays."
+        ) from None
+    return container
+
+
+def fraction(value: Any) -> Fraction:
+    """One of av's rationals; unset is 0."""
+    return Fraction(value.numerator, value.denominator) if value else Fraction(0)
+
+
+def packets(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
+    """The streams' packets, with time running on where joined broadcast files restart it."""
+    if container.format.name not in _RESTARTING_FORMATS:
+        for stream in set(container.streams) - set(streams):
+            stream.discard = Discard.all
+        yield from (packet for packet in container.demux(*streams) if packet.size)
+        return
+    # Every reader follows the same streams, so that all agree on the shifts.
+    followed = {*streams, *container.streams.video, *container.streams.audio}
+    shifts = [0]
+    part: dict[int, int] = {}
+    expected: dict[int, int] = {}
+    for packet in container.demux(*followed):
+        if not packet.size:
+            continue
+        index = packet.stream.index
+        part.setdefault(index, len(shifts) - 1)
+        if packet.stream.type == "subtitle":  # Too sparse to tell a gap from a restart.
+            part[index] = len(shifts) - 1
+        elif packet.dts is not None:
+            jump = packet.dts + shifts[part[index]] - expected.get(index, packet.dts + shifts[-1])
+            restarted = jump < -2 * (packet.duration or 1 / packet.time_base / 10)
+            if restarted or jump * packet.time_base > _LONGEST_BROADCAST_GAP_SECONDS:
+                part[index] += 1
+                if part[index] == len(shifts):
+                    shifts.append(shifts[-1] - jump)
+            expected[index] = packet.dts + shifts[part[index]] + (packet.duration or 0)
+        if packet.dts is not None:
+            packet.dts += shifts[part[index]]
+        if packet.pts is not None:
+            packet.pts += shifts[part[index]]
+        if packet.stream in streams:
+            yield packet

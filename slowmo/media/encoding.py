@@ -1,0 +1,276 @@
+"""Choosing the codec and pixel form that keep most of a picture in a given kind of file."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+import av
+
+from slowmo.errors import SlowmoError, UsageError
+from slowmo.frame import UNSPECIFIED, Form, Levels
+from slowmo.media import codecs
+from slowmo.media.clip import Picture
+from slowmo.media.pixels import BT709, format_name
+from slowmo.timeline import ONE
+
+MUXERS = {
+    ".mp4": "mp4",
+    ".mov": "mov",
+    ".mkv": "matroska",
+    ".webm": "webm",
+    ".gif": "gif",
+    ".y4m": "yuv4mpegpipe",
+}
+_MP4_CODECS = ("h264", "hevc", "vp9", "av1", "h264_nvenc", "hevc_nvenc", "av1_nvenc")
+_CODECS_HELD = {
+    ".mp4": _MP4_CODECS,
+    ".mov": ("h264", "hevc", "prores", "h264_nvenc", "hevc_nvenc"),
+    ".mkv": ("ffv1", *_MP4_CODECS, "prores"),
+    ".webm": ("vp9", "av1", "av1_nvenc"),
+}
+_BT2020 = 9
+_HDR_TRANSFERS = (16, 18)
+_MOST_MATROSKA_FPS = 1000
+MOST_GIF_FPS = Fraction(50)
+"""Browsers play a GIF with shorter delays at 10 fps."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's wishes for the encoder."""
+
+    kind: str
+    """A destination's kind."""
+    codec: str | None = None
+    crf: float | None = None
+    lossless: bool = False
+
+    def __post_init__(self) -> None:
+        held = _CODECS_HELD.get(self.kind, ())
+        if not held and (self.codec or self.crf is not None):
+            raise UsageError(f"--codec and --crf are for {', '.join(_CODECS_HELD)} files only.")
+        if self.codec and self.codec not in held:
+            raise UsageError(
+                f"A {self.kind} file can't hold '{self.codec}': choose {', '.join(held)}."
+            )
+        if self.lossless and self.kind == ".gif":
+            raise UsageError("A GIF can't be lossless: write .mkv or a folder of images.")
+        if self.lossless and self.codec and not codecs.CODECS[self.codec].lossless:
+            raise UsageError(f"{self.codec} has no lossless mode here: choose ffv1, h264 or hevc.")
+        if self.crf is not None and (self.lossless or self.codec in ("ffv1", "prores")):
+            raise UsageError("--crf has no meaning for --lossless, ffv1 or prores: leave it out.")
+        if self.crf is not None and not 0 <= self.crf <= 51:
+            raise UsageError(f"--crf must be from 0 to 51, not {self.crf}.")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How frames will be stored."""
+
+    kind: str
+    codec: str
+    picture: Picture
+    """As written, after any turning and stretching."""
+    encoder: str = ""
+    pixel_format: str = ""
+    options: dict[str, str] = field(default_factory=dict)
+    losses: tuple[str, ...] = ()
+    """What the source has that this can't hold."""
+
+
+def check_rate(kind: str, rate: Fraction) -> None:
+    if kind in (".mkv", ".webm") and rate > _MOST_MATROSKA_FPS:
+        raise SlowmoError(
+            f"A {kind} file can't time {float(rate):g} fps: write .mp4, or give --slow or --fps."
+        )
+
+
+def choose_encoding(request: Request, source: Picture, source_codec: str | None) -> Encoding:
+    if request.kind in _CODECS_HELD:
+        encoding = _video(request, source, source_codec)
+    else:
+        encoding = _plain(request, source)
+    return replace(encoding, losses=_losses(source, encoding))
+
+
+@functools.cache
+def _pixel_formats(encoder: str) -> set[str]:
+    return {known.name for known in av.Codec(encoder, "w").video_formats or ()}
+
+
+def _is_odd(picture: Picture, form: Form) -> bool:
+    return bool(picture.width % form.subsampling[0] or picture.height % form.subsampling[1])
+
+
+def _exact_format(name: str, picture: Picture) -> tuple[str, str] | None:
+    """The encoder and pixel format with which a codec stores this very form, if it can."""
+    codec, form = codecs.CODECS[name], picture.form
+    if not codec.lossless or (codec.even_only and _is_odd(picture, form)):
+        return None
+    if form.alpha and not codec.alpha:
+        return None
+    layout = format_name(form)
+    encoder = "libx264rgb" if name == "h264" and layout == "gbrp" else codec.encoder
+    candidates = (layout, {"gbrp": "bgr0", "gbrap": "bgra", "ya16le": "gbrap16le"}.get(layout, ""))
+    return next(((encoder, c) for c in candidates if c in _pixel_formats(encoder)), None)
+
+
+def _default_codec(kind: str, source: Picture, source_codec: str | None) -> str:
+    form = source.form
+    if kind == ".webm":
+        return "av1" if form.bits > 8 and not form.alpha else "vp9"
+    if kind == ".mov" and (form.alpha or source_codec == "prores"):
+        return "prores"
+    if kind == ".mkv" and (form.alpha or form.bits > 12):
+        return "ffv1"
+    return "hevc" if form.bits > 8 else "h264"
+
+
+def _lossless_codec(request: Request, source: Picture) -> str:
+    names = [request.codec] if request.codec else list(_CODECS_HELD[request.kind])
+    if source.pixel_aspect != 1 or source.mastering_display:
+        names.sort(key=lambda name: name == "ffv1")  # It would lose those.
+    for name in names:
+        if _exact_format(name, source):
+            return name
+    advice = ".tif or a folder" if _exact_format("ffv1", source) is None else ".mkv with ffv1"
+    raise SlowmoError(
+        f"{request.codec or request.kind} can't hold {source.width}x{source.height} "
+        f"{format_name(source.form)} without loss: write {advice}."
+    )
+
+
+def _as_yuv(form: Form) -> Form:
+    if form.family == "yuv":
+        return form
+    return replace(
+        form,
+        family="yuv",
+        full_range=False,
+        matrix=_BT2020 if form.primaries == _BT2020 else BT709,
+        primaries=BT709 if form.primaries == UNSPECIFIED else form.primaries,
+        transfer=BT709 if form.transfer == UNSPECIFIED else form.transfer,
+        array_type=None,
+    )
+
+
+def _lossy_form(name: str, picture: Picture) -> Form:
+    """4:2:0 wherever the size allows, because that is what every player decodes."""
+    codec, source = codecs.CODECS[name], picture.form
+    deep = 10 if 10 in codec.depths else 8
+    form = replace(
+        _as_yuv(source),
+        bits=source.bits if source.bits in codec.depths else deep,
+        alpha=source.alpha and codec.alpha,
+        subsampling=(2, 2),
+    )
+    if name == "prores":
+        sharp = form.alpha or source.subsampling == (1, 1)
+        return replace(form, subsampling=(1, 1) if sharp else (2, 1), full_range=False)
+    return replace(form, subsampling=(1, 1)) if codec.even_only and _is_odd(picture, form) else form
+
+
+def _as_shown(picture: Picture, turn: bool, stretch: bool) -> Picture:
+    """Put into the pixels what the file can't state beside them."""
+    if stretch and picture.pixel_aspect != 1:
+        width = max(2, 2 * round(picture.width * picture.pixel_aspect / 2))
+        picture = replace(picture, width=width, pixel_aspect=ONE)
+    if turn and picture.display_matrix:
+        if picture.swaps_sides:
+            picture = replace(
+                picture,
+                width=picture.height,
+                height=picture.width,
+                pixel_aspect=1 / picture.pixel_aspect,
+            )
+            if len(set(picture.form.subsampling)) > 1:
+                picture = replace(picture, form=replace(picture.form, subsampling=(1, 1)))
+        picture = replace(picture, display_matrix=None)
+    return picture
+
+
+def _video(request: Request, source: Picture, source_codec: str | None) -> Encoding:
+    kind = request.kind
+    if request.lossless:
+        name = _lossless_codec(request, source)
+    else:
+        name = request.codec or _default_codec(kind, source, source_codec)
+    codec = codecs.CODECS[name]
+    holds_aspect = kind in (".mp4", ".mov") or codec.states_aspect
+    picture = _as_shown(source, kind == ".webm", not holds_aspect and not request.lossless)
+    if not holds_aspect:
+        picture = replace(picture, pixel_aspect=ONE)
+    if not codec.states_hdr:
+        picture = replace(picture, mastering_display=None, content_light=None)
+    if name == "ffv1" and not _exact_format(name, picture):
+        picture = replace(picture, form=replace(picture.form, bits=16, array_type=None))
+    exact = _exact_format(name, picture) if request.lossless or name == "ffv1" else None
+    if exact is None:
+        form = _lossy_form(name, picture)
+        if name == "vp9" and kind == ".mp4":  # Only Matroska has a place for its alpha.
+            form = replace(form, alpha=False)
+        picture = replace(picture, form=form)
+    encoder, pixel_format = exact or (codec.encoder, format_name(picture.form))
+    if name.endswith("_nvenc") and picture.form.bits > 8:
+        pixel_format = "p010le" if picture.form.subsampling == (2, 2) else "yuv444p16le"
+    options = codecs.options(name, picture, request.crf, request.lossless)
+    return Encoding(kind, name, picture, encoder, pixel_format, options)
+
+
+def _plain(request: Request, source: Picture) -> Encoding:
+    """GIF, y4m and images, which state little beside the pixels."""
+    kind = request.kind
+    picture = _as_shown(source, turn=True, stretch=kind != ".y4m" and not request.lossless)
+    form = picture.form
+    if kind == ".y4m":
+        codec, bits = "y4m", min(form.bits, 16)
+        form = form if form.family == "grey" else _as_yuv(form)
+        form = replace(form, bits=bits, alpha=False, array_type=None)
+        if form.subsampling not in ((1, 1), (2, 1), (2, 2)):
+            form = replace(form, subsampling=(1, 1))
+        pixel_format = format_name(form)
+    else:
+        picture = replace(picture, pixel_aspect=ONE)
+        form = replace(
+            form,
+            family="grey" if form.family == "grey" and kind != ".gif" else "rgb",
+            bits=8 if kind == ".gif" else form.bits if form.bits in (8, 32) else 16,
+            subsampling=(1, 1),
+            full_range=True,
+            matrix=UNSPECIFIED,
+        )
+        codec = "gif" if kind == ".gif" else "tiff" if kind == ".tif" or form.bits == 32 else "png"
+        pixel_format = {"gif": "bgra", "tiff": format_name(form), "png": _png_format(form)}[codec]
+    picture = replace(picture, form=form, mastering_display=None, content_light=None)
+    if kind == ".y4m":
+        return Encoding(kind, codec, picture, "rawvideo", pixel_format)
+    return Encoding(kind, codec, picture, codec, pixel_format)
+
+
+def _png_format(form: Form) -> str:
+    names = {
+        "grey": ("gray", "gray16be", "ya8", "ya16be"),
+        "rgb": ("rgb24", "rgb48be", "rgba", "rgba64be"),
+    }
+    return names[form.family][2 * form.alpha + (form.bits > 8)]
+
+
+def _losses(source: Picture, encoding: Encoding) -> tuple[str, ...]:
+    before, picture = source.form, encoding.picture
+    after = picture.form
+    losses = list(source.extras)
+    if before.alpha and not after.alpha:
+        losses.append("transparency, which becomes black (.mov, .mkv and .webm keep it)")
+    if before.bits == 32 > after.bits:
+        fate = "clipped to 0..1" if before.levels == Levels() else "stretched to fit"
+        losses.append(f"values as they are: they are {fate} (.tif keeps them)")
+    elif after.bits < before.bits:
+        losses.append(f"{before.bits}-bit depth, which becomes {after.bits} (.mkv keeps it)")
+    if before.transfer in _HDR_TRANSFERS and encoding.codec in ("gif", "tiff", "y4m"):
+        losses.append("the HDR colour tags, so the picture will look washed out")
+    if source.mastering_display and not picture.mastering_display:
+        losses.append("the HDR10 mastering data (hevc and av1 keep it)")
+    unstretched = source.width * source.height == picture.width * picture.height
+    if source.pixel_aspect != 1 == picture.pixel_aspect and unstretched:
+        losses.append(f"the pixel aspect ratio of {source.pixel_aspect}")
+    return tuple(losses)

@@ -1,0 +1,83 @@
+"""Opening any input as a clip."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+from slowmo.errors import SlowmoError
+from slowmo.frame import measure_levels
+from slowmo.media import images
+from slowmo.media.clip import Clip
+from slowmo.media.pipe import Y4M_MAGIC, PipedClip
+from slowmo.media.video import VideoClip
+
+IMAGE_RATE = Fraction(24)
+_STILL_IMAGE_CODECS = {"png", "mjpeg", "webp", "bmp", "exr", "dpx", "ppm", "pgm"}
+_LEVEL_SAMPLES = 5
+
+
+@contextmanager
+def open_clip(
+    source: str | PathLike[str],
+    input_fps: Fraction | None = None,
+    salvage: bool = False,
+    rereadable: bool = False,
+) -> Iterator[Clip]:
+    """Open a video, an animated image, a folder of images, a TIFF stack, or `-` for a pipe.
+
+    Piped y4m streams, unless `rereadable` is set; any other pipe is first stored in a file.
+    """
+    path, name = Path(source), str(source)
+    with ExitStack() as cleanup:
+        if name == "-" or path.is_fifo():
+            if name == "-":
+                name, pipe = "The piped input", sys.stdin.buffer
+            else:
+                pipe = cleanup.enter_context(path.open("rb"))
+            head = pipe.read(len(Y4M_MAGIC))
+            if head == Y4M_MAGIC and not rereadable:
+                yield PipedClip(head, pipe, name, salvage)
+                return
+            path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="slowmo-"))) / "in"
+            with path.open("wb") as copy:
+                copy.write(head)
+                shutil.copyfileobj(pipe, copy)
+        yield _with_levels(_open_path(path, name, input_fps or IMAGE_RATE, salvage))
+
+
+def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool) -> Clip:
+    if not path.exists():
+        raise SlowmoError(f"{name} does not exist: check the path.")
+    try:
+        if path.is_dir():
+            return images.ImageFiles(images.image_files(path), name, image_rate, salvage)
+        head = images.head_of(path)
+    except OSError as error:
+        raise SlowmoError(f"{name} can't be read ({error.strerror}): check the path.") from None
+    if not head:
+        raise SlowmoError(f"{name} is empty: get a whole copy.")
+    if images.is_tiff(head):
+        return images.TiffStack(path, name, image_rate)
+    if images.is_animated_webp(head):
+        return images.AnimatedWebP(path, name)
+    clip = VideoClip(path, name, salvage)
+    if clip.codec in _STILL_IMAGE_CODECS and path.suffix.lower() in images.IMAGE_SUFFIXES:
+        return images.ImageFiles([path], name, image_rate, salvage)
+    return clip
+
+
+def _with_levels(clip: Clip) -> Clip:
+    """Deep grey and RGB data often fill little of their scale, or exceed it."""
+    form = clip.picture.form
+    if form.bits > (12 if form.family == "yuv" else 8) and clip.duration:
+        times = (clip.duration * n / _LEVEL_SAMPLES for n in range(_LEVEL_SAMPLES))
+        levels = measure_levels(frame for time in times for frame in islice(clip.frames(time), 1))
+        clip.picture = replace(clip.picture, form=replace(form, levels=levels))
+    return clip

@@ -1,0 +1,184 @@
+"""Everything in a file besides the picture: sound, subtitles, chapters, fonts and tags."""
+
+import heapq
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.container import InputContainer, OutputContainer
+from av.stream import Disposition
+
+from slowmo.media import sound, subtitles
+from slowmo.media.clip import Clip
+from slowmo.media.demux import fraction, open_container, packets
+from slowmo.media.video import main_stream
+from slowmo.timeline import Schedule
+
+# A list of what is safe, because makers keep finding new tags to put a location in.
+_KEPT_TAGS = {"title", "artist", "album", "genre", "date", "creation_time", "copyright", "language"}
+_CHAPTER_TICK = Fraction(1, 1000)
+
+
+@dataclass(frozen=True)
+class Carriage:
+    """Whose other tracks to carry, and on what timing."""
+
+    clip: Clip
+    schedule: Schedule
+    audio: bool = True
+    lossless: bool = False
+
+
+def _kept_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key.lower(): value.encode(errors="replace").decode()
+        for key, value in tags.items()
+        if key.lower() in _KEPT_TAGS
+    }
+
+
+def _codec_name(stream: Any) -> str | None:
+    return stream.codec_context.codec.canonical_name if stream.codec_context else None
+
+
+def _describe(stream: Any) -> str:
+    if stream.type == "video" and stream.disposition & Disposition.attached_pic:
+        return "the cover art"
+    detail = _codec_name(stream) or stream.metadata.get("handler_name", "").strip()
+    detail = "".join(filter(str.isprintable, detail))
+    return f"{stream.type} track {stream.index}" + (f" ({detail})" if detail else "")
+
+
+class Tracks:
+    """Adds the other tracks to an output, then feeds them in step with its picture."""
+
+    def __init__(
+        self, carriage: Carriage, kind: str, output: OutputContainer | None, cleanup: ExitStack
+    ) -> None:
+        """With no `output`, this only finds what will be lost. `cleanup` closes the readers."""
+        self.losses: list[str] = []
+        self._carriage, self._kind, self._cleanup = carriage, kind, cleanup
+        self._output: Any = output if kind in sound.COPIED_CODECS else None
+        feeds = self._add_all() if carriage.clip.container else []
+        self._feed = heapq.merge(*feeds, key=lambda timed: timed[0])
+        self._waiting: tuple[Fraction, av.Packet] | None = None
+
+    def write_until(self, output_time: Fraction | None) -> None:
+        """None writes all that is left."""
+        while timed := self._waiting or next(self._feed, None):
+            if output_time is not None and timed[0] > output_time:
+                self._waiting = timed
+                return
+            self._waiting = None
+            self._output.mux(timed[1])
+
+    def _open(self) -> InputContainer:
+        clip = self._carriage.clip
+        assert clip.container is not None
+        return self._cleanup.enter_context(open_container(clip.container, clip.name))
+
+    @property
+    def _duration(self) -> Fraction:
+        schedule = self._carriage.schedule
+        assert schedule.end is not None
+        return schedule.frames_until(schedule.end) / schedule.rate
+
+    def _add_all(self) -> list[Iterator[tuple[Fraction, av.Packet]]]:
+        source = self._open()
+        picture = main_stream(source, self._carriage.clip.name)
+        chapters = source.chapters()
+        feeds = []
+        for stream in source.streams:
+            # MP4 shows its chapter list as a data track too.
+            lists_chapters = chapters and stream.type == "data" and stream.name == "bin_data"
+            unwanted = stream.type == "audio" and not self._carriage.audio
+            if stream is picture or lists_chapters or unwanted:
+                continue
+            if self._output is not None and stream.type == "attachment" and self._kind == ".mkv":
+                self._output.add_stream_from_template(stream, opaque=True)
+            elif self._output is not None and (added := self._add_track(stream)):
+                target, feed = added
+                target.metadata.update(_kept_tags(stream.metadata))
+                target.disposition = stream.disposition
+                feeds.append(_addressed(feed, target))
+            else:
+                self.losses.append(_describe(stream))
+        if self._output is not None:
+            self._output.metadata.update(_kept_tags(source.metadata))
+            self._add_chapters(chapters)
+        elif chapters:
+            self.losses.append("the chapters")
+        return feeds
+
+    def _add_track(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
+        if stream.codec_context is None:
+            return None
+        if stream.type == "audio":
+            return self._add_sound(stream)
+        return self._add_subtitles(stream) if stream.type == "subtitle" else None
+
+    def _packets(self, stream: Any) -> Iterator[av.Packet]:
+        """Each track has its own reader, so that none is buffered while another catches up."""
+        source = self._open()
+        return packets(source, [source.streams[stream.index]])
+
+    def _copy_of(self, stream: Any) -> Any:
+        return self._output.add_stream_from_template(stream, opaque=True)
+
+    def _add_sound(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
+        clip, schedule = self._carriage.clip, self._carriage.schedule
+        time_map, context = schedule.time_map, stream.codec_context
+        if not context.sample_rate:  # Broadcasts announce tracks that they never send.
+            return None
+        to_the_end = schedule.end == clip.duration
+        unchanged = time_map.keeps_speed and not time_map.start and to_the_end
+        if unchanged and _codec_name(stream) in sound.COPIED_CODECS[self._kind]:
+            return self._copy_of(stream), sound.copy_sound(self._packets(stream), clip.origin)
+        if context.channels not in sound.LAYOUTS:
+            return None
+        duration = self._duration
+        if to_the_end and clip.sound_end is not None:
+            duration = time_map.output_time(clip.sound_end)
+        encoder = sound.add_sound_encoder(self._output, stream, self._kind, self._carriage.lossless)
+        source = self._packets(stream)
+        return encoder, sound.retime_sound(source, clip.origin, time_map, duration, encoder)
+
+    def _add_subtitles(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
+        codec = _codec_name(stream)
+        if codec in subtitles.COPIED_CODECS[self._kind]:
+            target, cues = self._copy_of(stream), self._packets(stream)
+        elif codec in subtitles.TEXT_CODECS:
+            target = subtitles.add_text_encoder(self._output, stream, self._kind)
+            cues = subtitles.rewrite_text(self._packets(stream), target)
+        else:
+            return None
+        origin, time_map = self._carriage.clip.origin, self._carriage.schedule.time_map
+        return target, subtitles.retime_cues(cues, origin, time_map, self._duration)
+
+    def _add_chapters(self, chapters: list[Any]) -> None:
+        origin, time_map = self._carriage.clip.origin, self._carriage.schedule.time_map
+        retimed: list[Any] = []
+        for chapter in chapters:
+            tick = fraction(chapter["time_base"])
+            start, end = (chapter[edge] * tick - origin for edge in ("start", "end"))
+            if shown := time_map.interval(start, end, self._duration):
+                retimed.append(
+                    {
+                        "id": len(retimed) + 1,
+                        "start": round(shown[0] / _CHAPTER_TICK),
+                        "end": round(shown[1] / _CHAPTER_TICK),
+                        "time_base": _CHAPTER_TICK,
+                        "metadata": _kept_tags(chapter["metadata"]),
+                    }
+                )
+        self._output.set_chapters(retimed)
+
+
+def _addressed(feed: Iterator[av.Packet], target: Any) -> Iterator[tuple[Fraction, av.Packet]]:
+    for packet in feed:
+        time = (packet.pts or 0) * fraction(packet.time_base)
+        packet.stream = target
+        yield time, packet

@@ -1,0 +1,261 @@
+"""Reading a video file: one pass over its packets for the timing, then decoding on demand."""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from slowmo.errors import SlowmoError
+from slowmo.frame import Frame
+from slowmo.media.clip import Clip, check_size
+from slowmo.media.demux import fraction, open_container, packets
+from slowmo.media.fields import Timed, split_fields
+from slowmo.media.pixels import Converter
+from slowmo.media.sidedata import picture_of
+from slowmo.media.truncation import ends_early
+from slowmo.timeline import ONE, ZERO, Clock
+
+SOUND_OVERHANG_SECONDS = Fraction(1, 2)
+"""Sound that starts or ends further than this from the picture is content, not padding."""
+ENDS_EARLY = "ends early, as a file does whose copying or recording was cut short"
+
+# FFmpeg's own decoders ignore the alpha that WebM stores beside each frame.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
+
+
+def main_stream(container: InputContainer, name: str) -> av.VideoStream:
+    """The largest of the default video tracks. Cover art is not one."""
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        held = "only sound" if container.streams.audio else "no picture"
+        raise SlowmoError(f"{name} holds {held}: give a file with video in it.")
+    decodable = [stream for stream in streams if stream.codec_context is not None]
+    if not decodable:
+        raise SlowmoError(f"{name} has video that can't be decoded here: convert it to H.264.")
+    return max(
+        decodable,
+        key=lambda s: (
+            bool(s.disposition & Disposition.default),
+            s.codec_context.width * s.codec_context.height,
+        ),
+    )
+
+
+def damaged(name: str, damage: str) -> SlowmoError:
+    return SlowmoError(
+        f"{name} {damage}: get a whole copy, or use --salvage to keep what is there."
+    )
+
+
+@dataclass
+class _Index:
+    """What one pass over the packets shows, with no decoding."""
+
+    stamps: "array[int]" = field(default_factory=lambda: array("q"))
+    keyframes: list[tuple[int, int]] = field(default_factory=list)
+    """Stamp and packet number."""
+    stamped: bool = True
+    """Whether decoded frames will carry these stamps; if not, they are counted."""
+    last_ticks: int = 0
+    sound_start: Fraction | None = None
+    sound_end: Fraction | None = None
+    cut_short: bool = False
+
+
+def _scan(container: InputContainer, stream: av.VideoStream, size: int) -> _Index:
+    index = _Index()
+    kind = container.format.name.split(",")[0]
+    tick = fraction(stream.time_base)
+    ends: dict[av.stream.Stream, int] = {}
+    decode_stamps: list[int | None] = []
+    number = last_byte = 0
+    latest = None
+    for packet in packets(container, list(container.streams)):
+        stamp = packet.pts
+        if stamp is not None:
+            end = stamp + (packet.duration or 0)
+            ends[packet.stream] = max(end, ends.get(packet.stream, end))
+            if packet.stream.type == "audio" and index.sound_start is None:
+                index.sound_start = max(stamp, 0) * fraction(packet.time_base)
+        if packet.stream is not stream:
+            continue
+        # Joining transport streams upsets their counters, which flags healthy packets.
+        index.cut_short |= packet.is_corrupt and kind != "mpegts"
+        index.stamped &= stamp is not None and kind != "avi"
+        last_byte = (packet.pos or 0) + packet.size
+        if packet.is_keyframe:
+            index.keyframes.append((stamp or 0, number))
+        if not packet.is_discard:
+            decode_stamps.append(packet.dts)
+            index.stamps.append(stamp or 0)
+            if latest is None or (stamp or 0) >= latest:
+                latest, index.last_ticks = stamp or 0, packet.duration or 0
+        number += 1
+    if not index.stamped:
+        # AVI marks a dropped frame only by a gap in its decoding stamps.
+        step = 1 / ((fraction(stream.guessed_rate) or 25) * tick)
+        counted = (round(n * step) for n in range(len(decode_stamps)))
+        index.stamps = array("q", [s or 0 for s in decode_stamps] if kind == "avi" else counted)
+        index.keyframes, index.last_ticks = [], 0
+    index.stamps = array("q", sorted(index.stamps))
+    seconds = {track: end * fraction(track.time_base) for track, end in ends.items()}
+    index.sound_end = max(
+        (s for track, s in seconds.items() if track.type == "audio"), default=None
+    )
+    if kind == "yuv4mpegpipe":
+        index.cut_short |= last_byte < size
+    elif kind == "mov":
+        entries = stream.index_entries
+        index.cut_short |= len(entries) > 0 and entries[len(entries) - 1].pos >= size
+        if stream.duration and latest is not None:
+            # With reordered frames a packet's own duration belongs to another frame.
+            index.last_ticks = (stream.start_time or 0) + stream.duration - latest
+    elif kind in ("flv", "mxf", "asf") and container.duration and ends:
+        index.cut_short |= Fraction(container.duration, av.time_base) - max(seconds.values()) > 1
+    return index
+
+
+class VideoClip(Clip):
+    def __init__(self, path: Path, name: str, salvage: bool = False) -> None:
+        self.container, self.name, self._salvage = path, name, salvage
+        self._path = path
+        if ends_early(path):
+            self._note_damage(ENDS_EARLY)
+        try:
+            container = open_container(path, name)
+        except SlowmoError:
+            if self.damage is None:
+                raise
+            raise SlowmoError(f"{name} lost its index with its end: get a whole copy.") from None
+        with container:
+            stream = main_stream(container, name)
+            context = stream.codec_context
+            check_size(name, context.width, context.height)
+            self.codec = context.codec.canonical_name
+            tick, claimed_rate = fraction(stream.time_base), fraction(stream.guessed_rate)
+            pixel_aspect = fraction(stream.sample_aspect_ratio) or ONE
+            flagged_interlaced = context.field_order in _INTERLACED_FIELD_ORDERS
+            try:
+                self._index = _scan(container, stream, path.stat().st_size)
+            except av.FFmpegError:
+                raise SlowmoError(f"{name} is too damaged to read: get a whole copy.") from None
+        if self._index.cut_short:
+            self._note_damage(ENDS_EARLY)
+        with closing(self._decoded(0)) as decoded:
+            first = next(decoded, None)
+        if first is None or not self._index.stamps:
+            raise SlowmoError(f"{name} has no frame that can be decoded: check that it plays.")
+        check_size(name, first.width, first.height)
+        self.picture = picture_of(first, pixel_aspect)
+        self.interlaced = (first.interlaced_frame or flagged_interlaced) and first.height >= 8
+        self._set_clock(first, tick, claimed_rate or Fraction(25))
+        if self.codec == "gif" and all(frame.planes[-1].min() == 255 for frame in self):
+            self.picture = replace(self.picture, form=replace(self.picture.form, alpha=False))
+
+    def _set_clock(self, first: av.VideoFrame, tick: Fraction, claimed_rate: Fraction) -> None:
+        index = self._index
+        stamps = index.stamps
+        if index.stamped and first.pts is not None:
+            # A recording that began between keyframes starts with packets that show nothing.
+            stamps = stamps[min(bisect_left(stamps, first.pts), len(stamps) - 1) :]
+        self._clock = Clock.from_stamps(stamps, tick, claimed_rate, index.last_ticks)
+        self.rate, self.variable_rate = self._clock.rate, not self._clock.constant
+        stamp_per_field = abs(self.rate / claimed_rate - 2) < Fraction(1, 10)
+        if self.interlaced and not stamp_per_field:
+            self.rate *= 2
+        picture_start = stamps[0] * tick
+        lead = ZERO if index.sound_start is None else picture_start - index.sound_start
+        self._lead = round(lead * self.rate) / self.rate if lead > SOUND_OVERHANG_SECONDS else ZERO
+        self.origin = picture_start - self._lead
+        self.duration = self._lead + self._clock.end
+        sound_end = ZERO if index.sound_end is None else index.sound_end - self.origin
+        if sound_end - self.duration > SOUND_OVERHANG_SECONDS:
+            self.sound_end = sound_end
+
+    def _note_damage(self, damage: str) -> None:
+        if not self._salvage:
+            raise damaged(self.name, damage)
+        self.damage = self.damage or damage
+
+    def _decoder(self, stream: av.VideoStream) -> Any:
+        decoder: Any = stream.codec_context
+        tags = {key.lower(): value for key, value in stream.metadata.items()}
+        if tags.get("alpha_mode") == "1" and self.codec in _ALPHA_DECODERS:
+            decoder = av.CodecContext.create(_ALPHA_DECODERS[self.codec], "r")
+        return decoder
+
+    def _decoded(self, first_packet: int) -> Iterator[av.VideoFrame]:
+        with open_container(self._path, self.name) as container:
+            stream = main_stream(container, self.name)
+            decoder = self._decoder(stream)
+            started = False
+            for packet in _then_flush(packets(container, [stream]), first_packet):
+                try:
+                    frames = decoder.decode(packet)
+                except av.FFmpegError:
+                    # Packets before the first keyframe are ordinary in a broadcast recording.
+                    if started or packet is None or packet.is_keyframe:
+                        self._note_damage("has damaged frames")
+                    continue
+                for frame in frames:
+                    started = True
+                    if frame.is_corrupt:
+                        self._note_damage("has damaged frames")
+                    yield frame
+
+    def _first_packet(self, start: Fraction) -> int:
+        """Two keyframes back, since a keyframe's neighbours may lean on the frames before it."""
+        stamp = (start + self.origin) / self._clock.tick
+        keyframes = self._index.keyframes
+        position = bisect_right(keyframes, stamp, key=lambda keyframe: keyframe[0]) - 2
+        return keyframes[position][1] if position > 0 else 0
+
+    def _timed(self, start: Fraction) -> Iterator[Timed]:
+        """Each frame lasts until the next one that really decodes."""
+        clock, stamps = self._clock, self._clock.stamps
+        held: tuple[av.VideoFrame, Fraction] | None = None
+        position = -1
+        for frame in self._decoded(self._first_packet(start)):
+            position += 1
+            if self._index.stamped and frame.pts is not None:
+                position = max(position, bisect_left(stamps, frame.pts))
+            if position >= len(stamps):
+                break
+            time = self._lead + clock.time(position)
+            if held is not None and time > held[1]:
+                yield *held, time
+            held = frame, time
+        if held is not None:
+            yield *held, self._lead + clock.end
+
+    def rewind(self, time: Fraction, count: int) -> Fraction:
+        clock = self._clock
+        position = bisect_left(clock.stamps, (time + self.origin) / clock.tick) - count - 1
+        if position < 0:
+            return super().rewind(ZERO, -position)
+        return self._lead + clock.time(position)
+
+    def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
+        form = self.picture.form
+        converter = Converter(form, self.picture.width, self.picture.height)
+        timed = self._timed(start)
+        if self.interlaced:
+            timed = split_fields(((converter(f), time, end) for f, time, end in timed), self.rate)
+        for frame, time, end in timed:
+            if end > start:
+                yield Frame(converter.planes(frame), form, time, end - time)
+
+
+def _then_flush(source: Iterator[av.Packet], first: int) -> Iterator[av.Packet | None]:
+    yield from islice(source, first, None)
+    yield None

@@ -1,0 +1,245 @@
+"""Writing frames as a video file, a folder of images or a TIFF stack."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+
+from slowmo.errors import SlowmoError
+from slowmo.frame import Frame
+from slowmo.media.clip import Picture
+from slowmo.media.conform import Conformer
+from slowmo.media.destination import FOLDER, Destination
+from slowmo.media.encoding import MUXERS, Encoding, Request, choose_encoding
+from slowmo.media.pixels import tag
+from slowmo.media.tracks import Carriage, Tracks
+
+_MUXER_OPTIONS = {
+    ".mp4": {"movflags": "+faststart"},
+    ".mov": {"movflags": "+faststart"},
+    ".y4m": {"strict": "-1"},
+}
+_CLASSIC_TIFF_BYTES = 4_000_000_000
+_PROGRESSIVE = 1
+
+
+class Writer(ABC):
+    """Takes frames in the source's form, one after another at a constant rate."""
+
+    losses: list[str]
+    """The source's tracks that this output can't hold."""
+
+    def __init__(self, source: Picture, encoding: Encoding) -> None:
+        self._conform, self._encoding = Conformer(source, encoding), encoding
+        self.count = 0
+
+    def write(self, frame: Frame) -> None:
+        self._write(frame)
+        self.count += 1
+
+    @abstractmethod
+    def _write(self, frame: Frame) -> None: ...
+
+    def finish(self) -> None:  # noqa: B027
+        """Write whatever is still held back."""
+
+
+def _configure(context: Any, encoding: Encoding, pixel_format: str) -> None:
+    picture = encoding.picture
+    context.width, context.height, context.pix_fmt = picture.width, picture.height, pixel_format
+    context.sample_aspect_ratio = picture.pixel_aspect
+    tag(context, picture.form)
+
+
+class VideoWriter(Writer):
+    def __init__(
+        self,
+        output: av.container.OutputContainer,
+        source: Picture,
+        encoding: Encoding,
+        rate: Fraction,
+    ) -> None:
+        super().__init__(source, encoding)
+        self._output, self._rate = output, rate
+        self._tracks: Tracks | None = None
+        os.environ.setdefault("SVT_LOG", "1")  # Its banner goes straight to the terminal.
+        stream: Any = output.add_stream(encoding.encoder, rate, dict(encoding.options))
+        self._stream, context = stream, stream.codec_context
+        _configure(context, encoding, "pal8" if encoding.codec == "gif" else encoding.pixel_format)
+        context.thread_type, context.field_order = "AUTO", _PROGRESSIVE
+        if encoding.codec.startswith("hevc") and encoding.kind != ".mkv":
+            context.codec_tag = "hvc1"  # The only tag that Apple's players accept.
+        if encoding.picture.display_matrix:
+            stream.set_display_matrix(encoding.picture.display_matrix)
+
+    def start(self, tracks: Tracks | None) -> None:
+        self._tracks = tracks
+        try:
+            self._output.start_encoding()
+        except av.FFmpegError as error:
+            if error.filename and not error.filename.startswith("avcodec_open2"):
+                raise
+            picture, codec = self._encoding.picture, self._encoding.codec
+            need = "needs an NVIDIA GPU that supports" if "nvenc" in codec else "can't encode"
+            raise SlowmoError(
+                f"{codec} {need} {picture.width}x{picture.height} {self._encoding.pixel_format} "
+                f"at {float(self._rate):g} fps: choose another --codec."
+            ) from None
+
+    def _encode(self, picture: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(picture):
+            packet.duration = packet.duration or 1
+            if self._tracks is not None:
+                self._tracks.write_until(packet.pts / self._rate)
+            self._output.mux(packet)
+
+    def _picture(self, frame: Frame) -> av.VideoFrame:
+        return self._conform.av_frame(frame)
+
+    def _write(self, frame: Frame) -> None:
+        picture = self._picture(frame)
+        picture.pts, picture.time_base = self.count, 1 / self._rate
+        self._encode(picture)
+
+    def finish(self) -> None:
+        self._encode(None)
+        if self._tracks is not None:
+            self._tracks.write_until(None)
+
+
+class GifWriter(VideoWriter):
+    """Gives each frame its own palette, since one for the whole clip means holding it all."""
+
+    def _picture(self, frame: Frame) -> av.VideoFrame:
+        picture = super()._picture(frame)
+        picture.pts, picture.time_base = 0, Fraction(1)
+        graph = av.filter.Graph()
+        source = graph.add_buffer(
+            None, picture.width, picture.height, "bgra", time_base=Fraction(1)
+        )
+        split, palette = graph.add("split"), graph.add("palettegen")
+        # Ordered dither stays put from frame to frame, where error diffusion crawls.
+        apply = graph.add("paletteuse", dither="bayer", bayer_scale="4")
+        source.link_to(split)
+        split.link_to(apply, 0, 0)
+        split.link_to(palette, 1)
+        palette.link_to(apply, 0, 1)
+        apply.link_to(graph.add("buffersink"))
+        graph.configure()
+        graph.vpush(picture)
+        graph.vpush(None)
+        return graph.vpull()
+
+
+def _tiff_page(frame: Frame) -> dict[str, Any]:
+    return {
+        "data": frame.to_array(),
+        "photometric": "minisblack" if frame.form.family == "grey" else "rgb",
+        "extrasamples": ["unassalpha"] if frame.form.alpha else None,
+    }
+
+
+class FolderWriter(Writer):
+    def __init__(self, folder: Path, source: Picture, encoding: Encoding) -> None:
+        super().__init__(source, encoding)
+        folder.mkdir()
+        self._folder = folder
+
+    def _write(self, frame: Frame) -> None:
+        path = self._folder / f"{self.count:06d}"
+        if self._encoding.codec == "tiff":
+            import tifffile
+
+            tifffile.imwrite(path.with_suffix(".tif"), **_tiff_page(self._conform.frame(frame)))
+            return
+        encoder: Any = av.CodecContext.create("png", "w")
+        _configure(encoder, self._encoding, self._encoding.pixel_format)
+        encoder.options = {"compression_level": "2", "pred": "up"}
+        packets = encoder.encode(self._conform.av_frame(frame)) + encoder.encode(None)
+        path.with_suffix(".png").write_bytes(bytes(packets[0]))
+
+
+class TiffWriter(Writer):
+    def __init__(self, file: Any, source: Picture, encoding: Encoding) -> None:
+        super().__init__(source, encoding)
+        self._file = file
+
+    def _write(self, frame: Frame) -> None:
+        self._file.write(**_tiff_page(self._conform.frame(frame)), contiguous=True)
+
+
+def _open_tiff(path: Path, picture: Picture, frame_count: int | None) -> Any:
+    import tifffile
+
+    samples = picture.width * picture.height * (picture.form.colours + picture.form.alpha)
+    page_bytes = samples * (8 if picture.form.array_type else picture.form.dtype.itemsize) + 512
+    fits = frame_count is not None and frame_count * page_bytes < _CLASSIC_TIFF_BYTES
+    return tifffile.TiffWriter(path, bigtiff=not fits)
+
+
+@contextmanager
+def _open_output(path: Path | None, kind: str) -> Iterator[av.container.OutputContainer]:
+    target = sys.stdout.buffer if path is None else str(path.absolute())
+    output = av.open(target, "w", MUXERS[kind], container_options=_MUXER_OPTIONS.get(kind, {}))
+    try:
+        yield output
+    except BaseException:
+        with suppress(av.FFmpegError, OSError):  # A second failure must not hide the first.
+            output.close()
+        raise
+    output.close()
+
+
+@contextmanager
+def open_writer(
+    path: Path | None,
+    source: Picture,
+    encoding: Encoding,
+    rate: Fraction,
+    carriage: Carriage | None = None,
+    frame_count: int | None = None,
+) -> Iterator[Writer]:
+    """`path` None is standard output. Without `carriage`, only the picture is written."""
+    with ExitStack() as cleanup:
+        writer: Writer
+        output = None
+        if path is not None and encoding.kind == FOLDER:
+            writer = FolderWriter(path, source, encoding)
+        elif path is not None and encoding.kind == ".tif":
+            file = cleanup.enter_context(_open_tiff(path, encoding.picture, frame_count))
+            writer = TiffWriter(file, source, encoding)
+        else:
+            output = cleanup.enter_context(_open_output(path, encoding.kind))
+            writer_type = GifWriter if encoding.kind == ".gif" else VideoWriter
+            writer = writer_type(output, source, encoding, rate)
+        tracks = carriage and Tracks(carriage, encoding.kind, output, cleanup)
+        writer.losses = tracks.losses if tracks else []
+        if isinstance(writer, VideoWriter):
+            writer.start(tracks)
+        yield writer
+        writer.finish()
+
+
+def save(
+    output: str | os.PathLike[str],
+    frames: Iterable[Frame],
+    picture: Picture,
+    rate: Fraction,
+    lossless: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Write frames alone, in the format that the name's ending picks."""
+    destination = Destination.parse(output)
+    encoding = choose_encoding(Request(destination.kind, lossless=lossless), picture, None)
+    with (
+        destination.staged(overwrite) as path,
+        open_writer(path, picture, encoding, rate) as writer,
+    ):
+        for frame in frames:
+            writer.write(frame)

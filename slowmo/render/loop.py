@@ -1,0 +1,30 @@
+"""Joining a clip's end to its start."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import islice, takewhile
+
+from slowmo.frame import Frame
+from slowmo.media.clip import Clip
+from slowmo.render.shots import CONTEXT_FRAMES
+
+
+class Loop:
+    """Part of a clip, with its end played before it and its start after it."""
+
+    def __init__(self, clip: Clip, start: Fraction, end: Fraction) -> None:
+        self._clip, self._start, self._end = clip, start, end
+        self.seams = (start, end)
+
+    def _turn(self, since: Fraction, shift: Fraction) -> Iterator[Frame]:
+        frames = self._clip.frames(max(since, self._start))
+        for frame in takewhile(lambda frame: frame.time < self._end, frames):
+            time = max(frame.time, self._start)
+            yield frame.at(time + shift, min(frame.end, self._end) - time)
+
+    def frames(self, start: Fraction) -> Iterator[Frame]:
+        period = self._end - self._start
+        if start < self._start:
+            yield from self._turn(start + period, -period)
+        yield from self._turn(start, Fraction(0))
+        yield from islice(self._turn(self._start, period), CONTEXT_FRAMES)

@@ -1,0 +1,151 @@
+"""The source as spans from one picture to the next, each with its motion or the reason for none."""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from slowmo.frame import Frame
+from slowmo.model.engine import Engine, Pair, Still
+from slowmo.render import cadence, cuts, repeats
+from slowmo.render.alpha import warpable
+from slowmo.render.repeats import Step
+from slowmo.render.view import rgb_view
+from slowmo.render.windows import windows
+
+_CONTEXT_PICTURES = cuts.REACH + cadence.REACH + 3
+CONTEXT_FRAMES = (_CONTEXT_PICTURES + 2) * (repeats.MOST_REPEATS + 1)
+"""No output frame depends on a source frame further from it than this."""
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What to look for in a source."""
+
+    rate: Fraction
+    """The source's usual frames a second."""
+    cuts: bool = True
+    repeats: bool = True
+    seams: Collection[Fraction] = ()
+    """Times of frames that never start a new shot."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """The time from one picture to the next."""
+
+    frame: Frame
+    start: Fraction
+    end: Fraction
+    """These are the frame's own, unless an uneven cadence of repeats was evened out."""
+    repeats: tuple[Fraction, ...] = ()
+    pair: Pair | None = None
+    """None where nothing moves, at a cut and at the end."""
+    evidence: cuts.Evidence = field(default_factory=cuts.Evidence)
+    cut: bool = False
+    """Whether the next picture starts another shot."""
+    last: bool = False
+
+    @property
+    def duration(self) -> Fraction:
+        return self.end - self.start
+
+
+@dataclass
+class Findings:
+    """Source times of the first frames of new shots, and of repeated frames."""
+
+    cuts: list[Fraction] = field(default_factory=list)
+    repeats: list[Fraction] = field(default_factory=list)
+
+    def note(self, span: Span) -> None:
+        self.repeats += span.repeats
+        if span.cut:
+            self.cuts.append(span.frame.end)
+
+
+class Prepared(NamedTuple):
+    still: Still
+    sketch: Tensor
+
+
+def prepare(engine: Engine, frame: Frame) -> Prepared:
+    view = rgb_view(frame, engine.view_size(frame.height, frame.width))
+    return Prepared(engine.prepare(warpable(frame), view, frame.form.peak), cuts.sketch_of(view))
+
+
+def _from(steps: Iterable[Step], start: Fraction) -> Iterator[Step]:
+    """Skip what is too early to bear on `start`, before it costs any matching."""
+    steps = iter(steps)
+    context: deque[Step] = deque(maxlen=_CONTEXT_PICTURES)
+    for step in steps:
+        context.append(step)
+        if step.frame.end > start:
+            break
+    while context:
+        yield context.popleft()
+    yield from steps
+
+
+def _matched(engine: Engine, steps: Iterable[Step], weigh: bool) -> Iterator[Span]:
+    first: Prepared | None = None
+    for _, step, after in windows(steps, 1):
+        frame = step.frame
+        span = Span(frame, frame.time, frame.end, step.repeats, last=not after)
+        if after and not after[0].identical:
+            first, second = first or prepare(engine, frame), prepare(engine, after[0].frame)
+            pair = engine.match(first.still, second.still)
+            span = replace(span, pair=pair)
+            if weigh:
+                with torch.inference_mode():
+                    span = replace(
+                        span, evidence=cuts.weigh(first.sketch, second.sketch, pair.flow)
+                    )
+            first = second
+        elif step.repeats:
+            first = None
+        yield span
+
+
+def _with_cuts(spans: Iterable[Span], seams: Collection[Fraction]) -> Iterator[Span]:
+    for before, span, after in windows(spans, cuts.REACH):
+        earlier, later = ([s.evidence for s in side if not s.last] for side in (before, after))
+        candidate = span.pair is not None and span.end not in seams
+        cut = candidate and cuts.is_cut(earlier, span.evidence, later)
+        yield replace(span, pair=None, cut=True) if cut else span
+
+
+def _pace(span: Span) -> cadence.Pace:
+    distance = None if span.pair is None else float(span.pair.flow.abs().mean())
+    return cadence.Pace(span.duration, distance, bool(span.repeats))
+
+
+def _evened(spans: Iterable[Span]) -> Iterator[Span]:
+    shift = Fraction(0)
+    for before, (span, pace), after in windows(((s, _pace(s)) for s in spans), cadence.REACH):
+        earlier = [pace, *(p for _, p in before)][: cadence.REACH]
+        previous, shift = shift, cadence.shift(earlier, [p for _, p in after])
+        yield replace(span, start=span.start + previous, end=span.end + shift)
+
+
+def spans(
+    engine: Engine, frames: Iterable[Frame], analysis: Analysis, start: Fraction = Fraction(0)
+) -> Iterator[Span]:
+    """Spans from a little before `start`. Those from `start` on are the same whatever it is."""
+    steps = _from(repeats.pictures(frames, analysis.rate, analysis.repeats), start)
+    found = _matched(engine, steps, analysis.cuts)
+    if analysis.cuts:
+        found = _with_cuts(found, analysis.seams)
+    return _evened(found) if analysis.repeats else found
+
+
+def analyse(engine: Engine, frames: Iterable[Frame], analysis: Analysis) -> Findings:
+    """Find cuts and repeats without making any frames."""
+    findings = Findings()
+    for span in spans(engine, frames, analysis):
+        findings.note(span)
+    return findings

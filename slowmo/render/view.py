@@ -1,0 +1,88 @@
+"""The small, normalised RGB picture in which motion is found. It never reaches the output."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from slowmo.frame import Form, Frame, Levels
+
+# The red and blue shares of luma, by ITU-T H.273 matrix code.
+_LUMA_SHARES = {
+    1: (0.2126, 0.0722),
+    4: (0.3, 0.11),
+    7: (0.212, 0.087),
+    9: (0.2627, 0.0593),
+    10: (0.2627, 0.0593),
+}
+_BT601_SHARES = (0.299, 0.114)
+_BACKDROP = (0.3, 0.55, 0.45)
+"""What shows through transparency: a colour that black, white and grey all stand out from."""
+
+
+def tensor(plane: np.ndarray) -> Tensor:
+    """A plane as a tensor that shares its memory, unless torch can't address that."""
+    shareable = plane.flags.writeable and min(plane.strides) >= 0
+    return torch.from_numpy(plane if shareable else plane.copy())
+
+
+def shrink(plane: np.ndarray, size: tuple[int, int]) -> Tensor:
+    """A plane as float32 at `size`, averaged so that fine detail doesn't alias."""
+    values = tensor(plane)
+    down, across = plane.shape[0] // size[0], plane.shape[1] // size[1]
+    if down * across > 1 and plane.shape == (down * size[0], across * size[1]):
+        total = torch.zeros(size[0], plane.shape[1])
+        for row in range(down):
+            total += values[row::down].float()
+        return sum((total[:, n::across] for n in range(1, across)), total[:, ::across]) / (
+            down * across
+        )
+    if plane.shape == size:
+        return values.float()
+    return F.interpolate(values[None, None].float(), size, mode="bilinear", antialias=True)[0, 0]
+
+
+def _to_rgb(form: Form) -> tuple[Tensor, Tensor]:
+    """The matrix and offset that take a form's colour planes to RGB from 0 to 1."""
+    peak, step = form.peak or 1, 2.0 ** (form.bits - 8)
+    if form.family == "rgb":
+        return torch.eye(3) / peak, torch.zeros(3)
+    black, luma, chroma = (
+        (0, peak, peak) if form.full_range else (16 * step, 219 * step, 224 * step)
+    )
+    if form.family == "grey":
+        return torch.ones(3, 1) / luma, torch.full((3,), -black / luma)
+    red, blue = _LUMA_SHARES.get(form.matrix, _BT601_SHARES)
+    green = 1 - red - blue
+    matrix = torch.tensor(
+        [
+            [1, 0, 2 * (1 - red)],
+            [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green],
+            [1, 2 * (1 - blue), 0],
+        ]
+    ) / torch.tensor([luma, chroma, chroma])
+    return matrix, -matrix @ torch.tensor([black, 128 * step, 128 * step])
+
+
+def rgb_view(frame: Frame, size: tuple[int, int] | None = None) -> Tensor:
+    """3 x h x w float32 from 0 to 1, at `size` (height, width) or the frame's own."""
+    form, size = frame.form, size or (frame.height, frame.width)
+    colours = torch.stack([shrink(plane, size) for plane in frame.planes[: form.colours]])
+    if form.bits == 32:
+        colours.nan_to_num_(0.0)
+    matrix, offset = _to_rgb(form)
+    view = torch.addmm(offset[:, None], matrix, colours.flatten(1)).unflatten(1, size)
+    if form.levels != Levels():
+        black, white, gamma = form.levels
+        view.sub_(black).div_(white - black).clamp_(0, 1).pow_(gamma)
+    view.clamp_(0, 1)
+    if form.alpha:
+        opacity = (shrink(frame.planes[-1], size) / (form.peak or 1)).nan_to_num_().clamp_(0, 1)
+        view = torch.lerp(torch.tensor(_BACKDROP).view(3, 1, 1), view, opacity)
+    return view
+
+
+def fit(height: int, width: int, pixels: int) -> tuple[int, int]:
+    """A size smaller by a whole ratio, with about `pixels` pixels."""
+    ratio = max(1, round((height * width / pixels) ** 0.5))
+    return max(1, height // ratio), max(1, width // ratio)

@@ -1,0 +1,209 @@
+"""The one map between output time and source time. Pure, and in exact fractions of a second."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import count, pairwise
+from typing import NamedTuple
+
+ZERO, ONE = Fraction(0), Fraction(1)
+_ROOT_SCALE = 10**15
+
+
+class RampPoint(NamedTuple):
+    source_time: Fraction
+    slowness: Fraction
+
+
+class _Piece(NamedTuple):
+    """A stretch over which slowness changes at a steady `slope`."""
+
+    source_time: Fraction
+    output_time: Fraction
+    slowness: Fraction
+    slope: Fraction
+
+    def to_output(self, source_time: Fraction) -> Fraction:
+        elapsed = source_time - self.source_time
+        return self.output_time + elapsed * (self.slowness + self.slope * elapsed / 2)
+
+    def to_source(self, output_time: Fraction) -> Fraction:
+        elapsed = output_time - self.output_time
+        if not self.slope:
+            return self.source_time + elapsed / self.slowness
+        reached = _square_root(self.slowness**2 + 2 * self.slope * elapsed)
+        return self.source_time + 2 * elapsed / (self.slowness + reached)
+
+
+def _square_root(value: Fraction) -> Fraction:
+    """Exact where the root is rational, and otherwise good to 15 places."""
+    root = math.isqrt(value.numerator * value.denominator * _ROOT_SCALE**2)
+    return Fraction(root, value.denominator * _ROOT_SCALE)
+
+
+class TimeMap:
+    """Slowness runs straight between a ramp's points and holds outside them.
+
+    Output time 0 shows source time `start`.
+    """
+
+    def __init__(self, ramp: Sequence[RampPoint] = (), start: Fraction = ZERO) -> None:
+        ramp = list(ramp) or [RampPoint(ZERO, ONE)]
+        self.start = start
+        self.least_slowness = min(point.slowness for point in ramp)
+        self.most_slowness = max(point.slowness for point in ramp)
+        pieces = [_Piece(ramp[0].source_time, ZERO, ramp[0].slowness, ZERO)]
+        for here, there in pairwise([*ramp, ramp[-1]]):
+            length = there.source_time - here.source_time
+            slope = (there.slowness - here.slowness) / length if length else ZERO
+            reached = pieces[-1].to_output(here.source_time)
+            pieces.append(_Piece(here.source_time, reached, here.slowness, slope))
+        self._pieces = pieces
+        self._source_edges = [piece.source_time for piece in pieces[1:]]
+        self._output_edges = [piece.output_time for piece in pieces[1:]]
+        self._origin = ZERO
+        self._origin = self.output_time(start)
+
+    @property
+    def keeps_speed(self) -> bool:
+        return self.least_slowness == self.most_slowness == 1
+
+    def output_time(self, source_time: Fraction) -> Fraction:
+        piece = self._pieces[bisect_right(self._source_edges, source_time)]
+        return piece.to_output(source_time) - self._origin
+
+    def source_time(self, output_time: Fraction) -> Fraction:
+        output_time += self._origin
+        return self._pieces[bisect_right(self._output_edges, output_time)].to_source(output_time)
+
+    def interval(
+        self, start: Fraction, end: Fraction, limit: Fraction
+    ) -> tuple[Fraction, Fraction] | None:
+        """A source interval in output time, clipped to 0 and `limit`; None if nothing is left."""
+        first, last = max(self.output_time(start), ZERO), min(self.output_time(end), limit)
+        return (first, last) if first < last else None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Which source times each output frame shows."""
+
+    time_map: TimeMap
+    rate: Fraction
+    end: Fraction | None = None
+    """The source time at which the output stops; None runs to the end of the source."""
+    exposure: Fraction = ZERO
+    """The share of its interval for which an output frame's shutter is open."""
+    samples: int = 1
+    """How many moments are averaged over the exposure: odd, so that one is the frame's own."""
+
+    def frames_until(self, source_time: Fraction) -> int:
+        """How many output frames come nearest to lasting until then; at least one."""
+        if self.end is not None:
+            source_time = min(source_time, self.end)
+        return max(1, math.floor(self.time_map.output_time(source_time) * self.rate + ONE / 2))
+
+    def moments(self, index: int) -> list[Fraction]:
+        """The source times that make up one output frame, in order."""
+        if self.samples == 1:
+            return [self.time_map.source_time(index / self.rate)]
+        reach = self.samples // 2
+        return [
+            self.time_map.source_time((index + self.exposure * step / self.samples) / self.rate)
+            for step in range(-reach, reach + 1)
+        ]
+
+    def indices(self, first: int = 0, stop: int | None = None) -> Iterator[int]:
+        """The output frames from `first` up to `stop` or the schedule's end."""
+        if self.end is not None:
+            total = self.frames_until(self.end)
+            stop = total if stop is None else min(stop, total)
+        return count(first) if stop is None else iter(range(first, stop))
+
+
+def broadcast_rate(whole: int) -> Fraction:
+    """29.97 for 30, and so on."""
+    return Fraction(whole * 1000, 1001)
+
+
+def _standard_rates(near: Fraction) -> list[Fraction]:
+    whole = max(1, round(near))
+    return [Fraction(whole), *([broadcast_rate(whole)] if whole % 6 == 0 else [])]
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The true time of every frame of a clip, from timestamps that may be rounded or shared."""
+
+    rate: Fraction
+    """The constant rate, or the commonest one."""
+    stamps: Sequence[int]
+    """In ticks, sorted."""
+    tick: Fraction
+    constant: bool
+    end: Fraction
+
+    @classmethod
+    def from_stamps(
+        cls, stamps: Sequence[int], tick: Fraction, claimed_rate: Fraction, last_ticks: int = 0
+    ) -> "Clock":
+        """`claimed_rate` counts only if the stamps bear it out. `last_ticks` is the last frame's."""
+        rate = _constant_rate(stamps, tick, claimed_rate)
+        clock = cls(rate or _commonest_rate(stamps, tick), stamps, tick, rate is not None, ZERO)
+        last_duration = last_ticks * tick
+        if len(stamps) == 1 and last_duration:
+            return cls(1 / last_duration, stamps, tick, True, last_duration)
+        if last_duration * clock.rate < Fraction(3, 2):
+            last_duration = 1 / clock.rate
+        end = clock.time(len(stamps) - 1) + last_duration
+        return cls(clock.rate, stamps, tick, clock.constant, end)
+
+    def time(self, index: int) -> Fraction:
+        """Seconds from the first frame to this one; one past the last gives the end."""
+        if index >= len(self.stamps):
+            return self.end
+        if self.constant:
+            return index / self.rate
+        # Frames that share a stamp are spread over the time to the next.
+        stamp = self.stamps[index]
+        first, after = bisect_left(self.stamps, stamp), bisect_right(self.stamps, stamp)
+        time = (stamp - self.stamps[0]) * self.tick
+        if after - first > 1:
+            step = 1 / self.rate
+            if after < len(self.stamps):
+                step = min(step, (self.stamps[after] - stamp) * self.tick / (after - first))
+            return time + (index - first) * step
+        on_grid = round(time * self.rate) / self.rate
+        return on_grid if abs(on_grid - time) < min(self.tick, 1 / (3 * self.rate)) else time
+
+
+def _constant_rate(stamps: Sequence[int], tick: Fraction, claimed: Fraction) -> Fraction | None:
+    if stamps[-1] == stamps[0]:
+        return claimed
+    average = (len(stamps) - 1) / ((stamps[-1] - stamps[0]) * tick)
+
+    def error(rate: Fraction) -> float:
+        """The stamps' furthest stray from that rate, over what rounding and jitter explain."""
+        step = float(1 / (rate * tick))
+        allowed = max(min(1.0, step / 3), step / 10)
+        return max(abs(s - stamps[0] - n * step) for n, s in enumerate(stamps)) / allowed
+
+    nearest_standard = min(_standard_rates(average), key=error)
+    candidates = (claimed, nearest_standard, average.limit_denominator(1001))
+    return next((rate for rate in candidates if rate and error(rate) <= 1), None)
+
+
+def _commonest_rate(stamps: Sequence[int], tick: Fraction) -> Fraction:
+    distinct = sorted(set(stamps))
+    steps: list[Fraction] = []
+    for here, there in pairwise(distinct):
+        sharing = bisect_right(stamps, here) - bisect_left(stamps, here)
+        steps += [Fraction(there - here, sharing)] * sharing
+    median = sorted(steps)[(len(steps) - 1) // 2]
+    # A mean around the median undoes the rounding of 33.4 ms to 33 and 34.
+    usual = [step for step in steps if abs(step - median) <= median / 8]
+    rate = len(usual) / (sum(usual) * tick)
+    standard = min(_standard_rates(rate), key=lambda candidate: abs(candidate - rate))
+    return standard if abs(standard - rate) < rate / 50 else rate.limit_denominator(1001)
