@@ -1,5 +1,6 @@
 """The `slowmo` program."""
 
+import os
 import signal
 from typing import Annotated
 
@@ -41,6 +42,8 @@ def _program(
 
 
 def main() -> None:
+    # By default torch's threads spin while they wait, and so starve the encoder and each other.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A polite kill then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app(prog_name="slowmo")
