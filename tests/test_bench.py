@@ -123,9 +123,12 @@ def test_a_model_is_scored_on_what_interpolate_writes(tmp_path):
     assert scored == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("suffix", [".mkv", ".y4m"])
-def test_minterpolate_follows_a_pan_up_to_the_last_pair(tmp_path, suffix):
-    video = write_video(tmp_path / f"pan{suffix}", pan(range(0, 14, 2)))
+@pytest.mark.parametrize(
+    ("suffix", "channels"), [(".mkv", [0, 1, 2]), (".y4m", [0, 1, 2]), (".mkv", [0, 1, 2, 0])]
+)
+def test_minterpolate_follows_a_pan_up_to_the_last_pair(tmp_path, suffix, channels):
+    arrays = [array[..., channels] for array in pan(range(0, 14, 2))]
+    video = write_video(tmp_path / f"pan{suffix}", arrays)
     (result,) = slowmo.bench(video, built_in=False, baseline=["minterpolate", "blend"])
     tracks = result.clips[0].tracks
     assert result.frames == 3
@@ -274,6 +277,7 @@ def test_outputs_replace_nothing_unasked_and_never_an_input(tmp_path):
         ("short.mkv --factor 4", 1, "at least 5 frames"),
         ("partial", 1, "lacks frame_02"),
         ("tiny.mkv --baseline minterpolate", 1, "at least 32 pixels"),
+        ("floats.tif --baseline minterpolate", 1, "can't take the floats"),
         ("short.mkv --model short.mkv", 1, "not a usable model"),
         ("short.mkv --factor 1", 2, "--factor"),
         ("short.mkv --frames 2", 2, "at least 3"),
@@ -287,6 +291,7 @@ def test_bad_input_gets_one_sentence_and_no_file(tmp_path, monkeypatch, argument
     (tmp_path / "empty").mkdir()
     write_video("short.mkv", flat(0, 1, 2))
     write_video("tiny.mkv", [array[:16, :16] for array in flat(0, 1, 2)])
+    write_video("floats.tif", np.float32(flat(0, 1, 2)))
     write_images(tmp_path / "partial", UCF101[:2], flat(0, 1))
     before = set(tmp_path.iterdir())
     result = run(*arguments.split(), "--json", "out.json")

@@ -63,7 +63,7 @@ def bench(
         sets = [found for path in sources for found in data_sets(path, factor, rate, cleanup)]
         sets = sets or [sample_set(factor)]
         for data_set in sets:
-            _check_clips(data_set, SMALLEST_SIDE if "minterpolate" in baselines else SSIM_WINDOW)
+            _check_clips(data_set, "minterpolate" in baselines)
         inputs = [*model_files, *(Path(clip.name) for s in sets for clip in s.clips.values())]
         json_file, report_file = (
             cleanup.enter_context(Destination(Path(path), kind).staged(overwrite, inputs))
@@ -104,10 +104,12 @@ def _check_numbers(factor: int, frames: int | None) -> None:
         raise UsageError(f"--frames must be at least {factor + 1} at this factor, not {frames}.")
 
 
-def _check_clips(data_set: DataSet, smallest_side: int) -> None:
+def _check_clips(data_set: DataSet, for_minterpolate: bool) -> None:
     """Find an unfit clip now, and not after the others have taken an hour."""
-    factor = data_set.factor
+    factor, smallest_side = data_set.factor, SMALLEST_SIDE if for_minterpolate else SSIM_WINDOW
     for clip in data_set.clips.values():
+        if for_minterpolate and clip.picture.form.peak is None:
+            raise SlowmoError(f"minterpolate can't take the floats in {clip.name}: leave it out.")
         width, height = clip.picture.width, clip.picture.height
         if min(width, height) < smallest_side:
             raise SlowmoError(

@@ -21,7 +21,7 @@ class Score(NamedTuple):
     """Fine detail, over that of the source frames on either side. Below 1, slow motion pulses."""
 
 
-def mean_score(scores: Iterable[Iterable[float]]) -> Score:
+def mean_score(scores: Iterable[np.ndarray]) -> Score:
     return Score(*np.mean(list(scores), axis=0).tolist())
 
 
@@ -136,7 +136,7 @@ class DataSetResult:
                 "methods": methods,
             }
 
-        content = overall(self) | {"factor": self.factor, "clips": []}
+        content: dict[str, Any] = overall(self) | {"factor": self.factor, "clips": []}
         for method, summary in content["methods"].items():
             by_t = self.score_by_t(method).items()
             summary["by_t"] = [{"t": t, **score._asdict()} for t, score in by_t]

@@ -21,7 +21,7 @@ def minterpolate(frames: Iterable[Frame], factor: int) -> Iterator[Frame]:
     for first in islice(source, 1):
         form, size = first.form, (first.width, first.height)
         # The filter takes only 8-bit YUV, and FFmpeg's own conversion to that would darken it.
-        working = replace(form, family="yuv", bits=8, alpha=False)
+        working = replace(form, family="yuv", bits=8)
         into, back = Converter(working, *size), Converter(form, *size)
         pictures = (into(to_av(frame)) for frame in _with_last_twice(chain([first], source)))
         step = first.duration / factor
