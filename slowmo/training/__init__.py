@@ -1,0 +1,1 @@
+"""Learning: footage, generated scenes, losses, and one loop for `train` and `adapt`."""

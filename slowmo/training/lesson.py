@@ -1,0 +1,40 @@
+"""What the training loop needs to know about the thing being taught."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from slowmo.model.network import Network
+
+Batch = tuple[Tensor, ...]
+
+
+class Lesson(nn.Module, ABC):
+    """A network with its data and loss. A module, so that DistributedDataParallel can wrap it."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    @abstractmethod
+    def draw(self) -> Batch:
+        """A random batch, made on the device from torch's global generator."""
+
+    @abstractmethod
+    def forward(self, batch: Batch, progress: Tensor) -> Tensor:
+        """The loss. `progress` goes from 0 to 1 over the run."""
+
+    @abstractmethod
+    def validate(self) -> float:
+        """A score in dB on frames that are never trained on; the same frames every time."""
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Draw repeatably, and leave the caller's random numbers as they were."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield

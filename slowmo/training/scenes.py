@@ -1,0 +1,183 @@
+"""Generated scenes: layers of real texture whose motion is known exactly at any time."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from slowmo.training.footage import coin
+
+LAYERS = 6
+"""A background, four moving things, and an overlay that stays put."""
+
+FLOW_STRIDE = 2
+
+
+class Scenes(NamedTuple):
+    frames: Tensor
+    """N x 3 x 3 x S x S: at times 0, t and 1."""
+    flow: Tensor
+    """2N x 2 x S/2 x S/2: forward, then backward."""
+    flows_from_t: Tensor
+    """N x 4 x S/2 x S/2: to the first frame, and to the second."""
+
+
+@dataclass(frozen=True)
+class Moves:
+    """How layers move: two waves, a linear map and a shift. Each step inverts exactly.
+
+    Every value is N x LAYERS x 1 x 1. Time `s` runs from -0.5 to 0.5; places are in pixels.
+    """
+
+    centre: Tensor
+    velocity: Tensor
+    linear: Tensor
+    amplitude: Tensor
+    frequency: Tensor
+    phase: Tensor
+
+    def _wave(self, axis: int, across: Tensor, s: Tensor | float) -> Tensor:
+        return s * self.amplitude[axis] * torch.sin(self.frequency[axis] * across + self.phase[axis])
+
+    def to_screen(self, u: Tensor, v: Tensor, s: Tensor | float) -> tuple[Tensor, Tensor]:
+        u = u + self._wave(0, v, s)
+        v = v + self._wave(1, u, s)
+        (a, b, c, d), shift = s * self.linear, self.centre + s * self.velocity
+        return (1 + a) * u + b * v + shift[0], c * u + (1 + d) * v + shift[1]
+
+    def to_layer(self, x: Tensor, y: Tensor, s: Tensor | float) -> tuple[Tensor, Tensor]:
+        (a, b, c, d), shift = s * self.linear, self.centre + s * self.velocity
+        x, y = x - shift[0], y - shift[1]
+        determinant = (1 + a) * (1 + d) - b * c
+        u, v = ((1 + d) * x - b * y) / determinant, ((1 + a) * y - c * x) / determinant
+        v = v - self._wave(1, u, s)
+        return u - self._wave(0, v, s), v
+
+
+class Dice:
+    """Random values, one for each layer of each scene, or with `shared` for each scene."""
+
+    def __init__(self, count: int, device: torch.device) -> None:
+        self.count, self.device = count, device
+        self.layer = torch.arange(LAYERS, device=device).view(1, LAYERS, 1, 1)
+
+    def _shape(self, many: tuple[int, ...], shared: bool) -> tuple[int, ...]:
+        return *many, self.count, 1 if shared else LAYERS, 1, 1
+
+    def normal(self, *many: int, shared: bool = False) -> Tensor:
+        return torch.randn(self._shape(many, shared), device=self.device).clamp(-2.5, 2.5)
+
+    def uniform(self, low: float, high: float, *many: int, shared: bool = False) -> Tensor:
+        return low + (high - low) * torch.rand(self._shape(many, shared), device=self.device)
+
+    def spread(self, low: float, high: float, *many: int, shared: bool = False) -> Tensor:
+        return self.uniform(math.log(low), math.log(high), *many, shared=shared).exp()
+
+    def chance(self, chance: float, shared: bool = False) -> Tensor:
+        return coin(chance, *self._shape((), shared), device=self.device)
+
+
+def random_moves(dice: Dice, size: int) -> Moves:
+    thing, moving = dice.layer > 0, dice.layer < LAYERS - 1
+    pace = dice.spread(1.5, size / 3.5, shared=True)
+    camera = dice.chance(0.75, shared=True) * pace * dice.spread(0.25, 1, shared=True)
+    own = thing * pace * dice.spread(0.25, 1.2)
+    restless = moving * (own + camera)
+    turn, zoom = dice.normal(2) * (restless / 100).minimum(0.06 + 0.12 * thing)
+    linear = torch.stack([zoom / 2, -turn, turn, zoom / 2])
+    frequency = 2 * math.pi / dice.spread(40, 600, 2)
+    amplitude = dice.normal(2) * dice.chance(0.7) * (0.12 * restless).minimum(0.15 / frequency)
+    return Moves(
+        centre=dice.uniform(-0.4, 0.4, 2) * size * thing,
+        velocity=moving * (camera * dice.normal(2, shared=True) + own * dice.normal(2)),
+        linear=linear + dice.normal(4) * (restless / 400).clamp(max=0.04),
+        amplitude=amplitude,
+        frequency=frequency,
+        phase=dice.uniform(0, 2 * math.pi, 2),
+    )
+
+
+def random_masks(dice: Dice, x: Tensor, y: Tensor) -> Tensor:
+    """Blobs, balls, limbs, wires and fences: N x LAYERS x S x S."""
+    size = x.shape[-1]
+
+    def noise(cells: int) -> Tensor:
+        coarse = torch.randn(dice.count, LAYERS, cells, cells, device=dice.device)
+        return F.interpolate(coarse, (size, size), mode="bicubic")
+
+    # Each shape is a rough distance in pixels, positive inside.
+    broad, rough = noise(6), noise(24)
+    radius = dice.spread(size / 50, size / 2.5)
+    blob = radius - torch.hypot(x, y * dice.spread(0.7, 1.4))
+    ragged = blob + radius * (0.4 * broad + dice.spread(0.01, 0.25) * rough)
+    region = size * (0.2 + 0.15 * broad) - torch.hypot(x, y) + radius
+    limb = (dice.spread(1.5, 16) - (y + 8 * broad).abs()).minimum(radius + size / 10 - x.abs())
+    wires = (dice.spread(0.5, 5) - (noise(8).abs() * size / 10)).minimum(region)
+    period = dice.spread(10, 50)
+    bars = period * (dice.uniform(0.06, 0.25) - (x / period % 1 - 0.5).abs())
+    kind = dice.uniform(0, 1)
+    shape = ragged
+    for above, other in ((0.45, blob), (0.6, limb), (0.82, wires), (0.95, bars.minimum(region))):
+        shape = torch.where(kind > above, other, shape)
+    overlay = dice.layer == LAYERS - 1
+    lettering = (2 * rough).minimum(size / 5 - x.abs()).minimum(radius / 3 + 4 - y.abs())
+    shape = torch.where(overlay & dice.chance(0.6), lettering, shape)
+    present = torch.where(overlay, dice.chance(0.2), dice.chance(0.7))
+    alpha = (shape / dice.spread(1, 2.5) + 0.5).clamp(0, 1) * present
+    return alpha.maximum((dice.layer == 0).float())
+
+
+def generate(textures: Tensor, t: Tensor) -> Scenes:
+    """Scenes from N x LAYERS x 3 x S x S textures, with the middle frame at times `t`."""
+    count, size, device = len(textures), textures.shape[-1], textures.device
+    dice = Dice(count, device)
+    moves = random_moves(dice, size)
+    along = torch.arange(size, device=device) - (size - 1) / 2
+    x, y = along.view(1, -1), along.view(-1, 1)
+
+    # Some layers are flat, as in cartoons, titles and balls.
+    flat = (dice.chance(0.1) | (dice.chance(0.5) & (dice.layer == LAYERS - 1)))[:, :, None]
+    paint = dice.uniform(0, 1, 3).permute(1, 2, 0, 3, 4)
+    textures = torch.where(flat, paint + 0.2 * (textures * 3).round() - 0.3, textures)
+    layers = torch.cat([textures, random_masks(dice, x, y)[:, :, None]], 2).flatten(0, 1)
+    angle, step = dice.uniform(0, 2 * math.pi), dice.spread(0.7, 1.15) * 2 / size
+    cos, sin = step * angle.cos(), step * angle.sin()
+
+    def grid(u: Tensor, v: Tensor) -> Tensor:
+        return torch.stack([cos * u - sin * v, sin * u + cos * v], -1).flatten(0, 1)
+
+    # Motion blur: smear each layer along its own velocity, doubling the taps with each pass.
+    shutter = dice.chance(0.5, shared=True) * dice.uniform(0, 0.25, shared=True)
+    smear = grid(*(moves.velocity * shutter).clamp(-12, 12))
+    still = torch.stack(torch.broadcast_tensors(x, y), -1) * (2 / size)
+    for reach in (1 / 4, 1 / 8):
+        taps = [
+            F.grid_sample(layers, still + side * reach * smear, "bilinear", "reflection", False)
+            for side in (-1, 1)
+        ]
+        layers = (taps[0] + taps[1]) / 2
+
+    flicker = dice.chance(0.3, shared=True) * dice.normal() * 0.06
+    grain = dice.chance(0.6, shared=True) * dice.spread(0.002, 0.015, shared=True)
+    frames, flows = [], []
+    for s, goals in ((-0.5, (0.5,)), (t - 0.5, (-0.5, 0.5)), (0.5, (-0.5,))):
+        u, v = moves.to_layer(x, y, s)
+        seen = F.grid_sample(layers, grid(u, v), "bicubic", "reflection", False)
+        seen = seen.unflatten(0, (count, LAYERS))
+        colour, alpha = seen[:, :, :3] * (1 + s * flicker)[:, :, None], seen[:, :, 3:].clamp(0, 1)
+        u, v, solid = (F.avg_pool2d(each, FLOW_STRIDE) for each in (u, v, alpha[:, :, 0]))
+        here = torch.stack(moves.to_screen(u, v, s), 2)
+        motion = torch.cat([torch.stack(moves.to_screen(u, v, to), 2) - here for to in goals], 2)
+        frame, flow = colour[:, 0], motion[:, 0]
+        for layer in range(1, LAYERS):
+            frame = torch.lerp(frame, colour[:, layer], alpha[:, layer])
+            flow = torch.where(solid[:, layer, None] > 0.4, motion[:, layer], flow)
+        # The middle frame is the answer, so it stays clean.
+        if len(goals) == 1:
+            frame = frame + grain * torch.randn_like(frame)
+        frames.append(frame.clamp(0, 1))
+        flows.append(flow / FLOW_STRIDE)
+    return Scenes(torch.stack(frames, 1), torch.cat([flows[0], flows[2]]), flows[1])
