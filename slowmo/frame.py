@@ -31,6 +31,8 @@ class Form:
     alpha: bool = False
     subsampling: tuple[int, int] = (1, 1)
     """Luma pixels to each chroma pixel, across and down."""
+    chroma_site: str = "left"
+    """Where subsampled chroma sits among the luma samples: left, center or topleft."""
     full_range: bool = True
     matrix: int = UNSPECIFIED
     primaries: int = UNSPECIFIED
@@ -102,6 +104,12 @@ class Frame:
 
     def at(self, time: Fraction, duration: Fraction) -> "Frame":
         return Frame(self.planes, self.form, time, duration)
+
+    def with_straight_alpha(self) -> "Frame":
+        """For a frame whose colours were stored multiplied by its alpha."""
+        *colours, alpha = self.planes
+        opacity = np.where(alpha > 0, alpha / np.float32(self.form.peak or 1), np.float32(1))
+        return self.with_planes([*(cast(c / opacity, c.dtype) for c in colours), alpha])
 
     def with_planes(self, planes: Iterable[np.ndarray]) -> "Frame":
         return replace(self, planes=tuple(planes))

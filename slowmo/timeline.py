@@ -149,7 +149,7 @@ class Clock:
     def from_stamps(
         cls, stamps: Sequence[int], tick: Fraction, claimed_rate: Fraction, last_ticks: int = 0
     ) -> "Clock":
-        """`claimed_rate` counts only if the stamps bear it out. `last_ticks` is the last frame's."""
+        """`claimed_rate` must fit the stamps to count. The last frame lasts `last_ticks`."""
         rate = _constant_rate(stamps, tick, claimed_rate)
         clock = cls(rate or _commonest_rate(stamps, tick), stamps, tick, rate is not None, ZERO)
         last_duration = last_ticks * tick

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -11,6 +12,7 @@ from slowmo.frame import Form, Frame
 from slowmo.timeline import ONE, ZERO
 
 MAX_SIDE = 16384
+ENDS_EARLY = "ends early, as a file does whose copying or recording was cut short"
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,21 @@ class Clip(ABC):
     """The container's time at the clip's time 0."""
     sound_end: Fraction | None = None
     """Set only where the sound goes on well after the picture."""
+    salvage = False
     damage: str | None = None
     """What was wrong with a salvaged clip, as far as it has been read."""
 
     @abstractmethod
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         """The frames in order, from the one showing at `start`."""
+
+    def note_damage(self, damage: str) -> None:
+        """An error, unless the clip is being salvaged."""
+        if not self.salvage:
+            raise SlowmoError(
+                f"{self.name} {damage}: get a whole copy, or use --salvage to keep what is there."
+            )
+        self.damage = self.damage or damage
 
     def rewind(self, time: Fraction, count: int) -> Fraction:
         """A time at least `count` frames before this one; it may be negative."""
@@ -75,3 +86,22 @@ def check_size(name: str, width: int, height: int) -> None:
         raise SlowmoError(
             f"{name} is {width}x{height}: scale it down to at most {MAX_SIDE} pixels a side."
         )
+
+
+def check_same_size(name: str, first: Picture, width: int, height: int) -> None:
+    if (width, height) != (first.width, first.height):
+        raise SlowmoError(
+            f"{name} is {width}x{height} but the first image is "
+            f"{first.width}x{first.height}: make them all one size."
+        )
+
+
+@contextmanager
+def reading_image(path: Path) -> Iterator[None]:
+    """Image libraries raise errors of every type for a broken file."""
+    try:
+        yield
+    except (SlowmoError, MemoryError):
+        raise
+    except Exception:
+        raise SlowmoError(f"{path} is damaged or not an image: replace or remove it.") from None

@@ -74,6 +74,8 @@ def options(name: str, picture: Picture, crf: float | None, lossless: bool) -> d
         chosen["cq" if name.endswith("_nvenc") else "crf"] = str(
             quality if fractional else round(quality)
         )
+    if picture.form.subsampling != (1, 1):
+        chosen["chroma_sample_location"] = picture.form.chroma_site
     if name == "prores":
         chosen["profile"] = "4444" if picture.form.subsampling == (1, 1) else "hq"
     if codec.states_hdr:

@@ -8,6 +8,7 @@ import numpy as np
 from slowmo.frame import Frame, cast
 from slowmo.media.clip import Picture
 from slowmo.media.encoding import Encoding
+from slowmo.media.filters import Filter
 from slowmo.media.pixels import Converter, tag, to_av
 
 
@@ -53,6 +54,7 @@ class Conformer:
         self._turns = source.display_matrix != target.display_matrix
         size = (target.width, target.height)
         unturned = size[::-1] if self._turns and source.swaps_sides else size
+        self._site = Filter("setparams", chroma_location=source.form.chroma_site)
         self._convert = Converter(target.form, *unturned)
         self._pack = Converter(target.form, *size, encoding.pixel_format)
         self._converts = (source.form, source.width, source.height) != (target.form, *unturned)
@@ -62,7 +64,10 @@ class Conformer:
             frame = _to_integers(frame)
         if frame.form.alpha and not self._form.alpha:
             frame = _on_black(frame)
-        planes = self._convert.planes(to_av(frame)) if self._converts else frame.planes
+        planes = frame.planes
+        if self._converts:
+            (sited,) = self._site.feed(to_av(frame))
+            planes = self._convert.planes(sited)
         if self._turns:
             planes = tuple(_upright(plane, self._source) for plane in planes)
         return Frame(planes, self._form)

@@ -13,14 +13,6 @@ from slowmo.media.clip import Picture
 from slowmo.media.pixels import BT709, format_name
 from slowmo.timeline import ONE
 
-MUXERS = {
-    ".mp4": "mp4",
-    ".mov": "mov",
-    ".mkv": "matroska",
-    ".webm": "webm",
-    ".gif": "gif",
-    ".y4m": "yuv4mpegpipe",
-}
 _MP4_CODECS = ("h264", "hevc", "vp9", "av1", "h264_nvenc", "hevc_nvenc", "av1_nvenc")
 _CODECS_HELD = {
     ".mp4": _MP4_CODECS,
@@ -102,12 +94,18 @@ def _is_odd(picture: Picture, form: Form) -> bool:
     return bool(picture.width % form.subsampling[0] or picture.height % form.subsampling[1])
 
 
-def _exact_format(name: str, picture: Picture) -> tuple[str, str] | None:
+def _holds_alpha(name: str, kind: str) -> bool:
+    return codecs.CODECS[name].alpha and kind != ".mp4"
+
+
+def _exact_format(name: str, kind: str, picture: Picture) -> tuple[str, str] | None:
     """The encoder and pixel format with which a codec stores this very form, if it can."""
     codec, form = codecs.CODECS[name], picture.form
     if not codec.lossless or (codec.even_only and _is_odd(picture, form)):
         return None
-    if form.alpha and not codec.alpha:
+    if form.alpha and not _holds_alpha(name, kind):
+        return None
+    if name == "vp9" and format_name(form) not in ("yuv420p", "yuva420p", "yuv444p", "gbrp"):
         return None
     layout = format_name(form)
     encoder = "libx264rgb" if name == "h264" and layout == "gbrp" else codec.encoder
@@ -131,9 +129,9 @@ def _lossless_codec(request: Request, source: Picture) -> str:
     if source.pixel_aspect != 1 or source.mastering_display:
         names.sort(key=lambda name: name == "ffv1")  # It would lose those.
     for name in names:
-        if _exact_format(name, source):
+        if _exact_format(name, request.kind, source):
             return name
-    advice = ".tif or a folder" if _exact_format("ffv1", source) is None else ".mkv with ffv1"
+    advice = ".tif or a folder" if not _exact_format("ffv1", ".mkv", source) else ".mkv with ffv1"
     raise SlowmoError(
         f"{request.codec or request.kind} can't hold {source.width}x{source.height} "
         f"{format_name(source.form)} without loss: write {advice}."
@@ -154,14 +152,14 @@ def _as_yuv(form: Form) -> Form:
     )
 
 
-def _lossy_form(name: str, picture: Picture) -> Form:
+def _lossy_form(name: str, kind: str, picture: Picture) -> Form:
     """4:2:0 wherever the size allows, because that is what every player decodes."""
     codec, source = codecs.CODECS[name], picture.form
     deep = 10 if 10 in codec.depths else 8
     form = replace(
         _as_yuv(source),
         bits=source.bits if source.bits in codec.depths else deep,
-        alpha=source.alpha and codec.alpha,
+        alpha=source.alpha and _holds_alpha(name, kind),
         subsampling=(2, 2),
     )
     if name == "prores":
@@ -202,14 +200,11 @@ def _video(request: Request, source: Picture, source_codec: str | None) -> Encod
         picture = replace(picture, pixel_aspect=ONE)
     if not codec.states_hdr:
         picture = replace(picture, mastering_display=None, content_light=None)
-    if name == "ffv1" and not _exact_format(name, picture):
+    if name == "ffv1" and not _exact_format(name, kind, picture):
         picture = replace(picture, form=replace(picture.form, bits=16, array_type=None))
-    exact = _exact_format(name, picture) if request.lossless or name == "ffv1" else None
+    exact = _exact_format(name, kind, picture) if request.lossless or name == "ffv1" else None
     if exact is None:
-        form = _lossy_form(name, picture)
-        if name == "vp9" and kind == ".mp4":  # Only Matroska has a place for its alpha.
-            form = replace(form, alpha=False)
-        picture = replace(picture, form=form)
+        picture = replace(picture, form=_lossy_form(name, kind, picture))
     encoder, pixel_format = exact or (codec.encoder, format_name(picture.form))
     if name.endswith("_nvenc") and picture.form.bits > 8:
         pixel_format = "p010le" if picture.form.subsampling == (2, 2) else "yuv444p16le"
@@ -223,10 +218,10 @@ def _plain(request: Request, source: Picture) -> Encoding:
     picture = _as_shown(source, turn=True, stretch=kind != ".y4m" and not request.lossless)
     form = picture.form
     if kind == ".y4m":
-        codec, bits = "y4m", min(form.bits, 16)
+        codec, bits = "y4m", form.bits if form.bits in (8, 9, 10, 12) else 16
         form = form if form.family == "grey" else _as_yuv(form)
         form = replace(form, bits=bits, alpha=False, array_type=None)
-        if form.subsampling not in ((1, 1), (2, 1), (2, 2)):
+        if form.subsampling not in ((2, 1), (2, 2)):
             form = replace(form, subsampling=(1, 1))
         pixel_format = format_name(form)
     else:
@@ -242,8 +237,6 @@ def _plain(request: Request, source: Picture) -> Encoding:
         codec = "gif" if kind == ".gif" else "tiff" if kind == ".tif" or form.bits == 32 else "png"
         pixel_format = {"gif": "bgra", "tiff": format_name(form), "png": _png_format(form)}[codec]
     picture = replace(picture, form=form, mastering_display=None, content_light=None)
-    if kind == ".y4m":
-        return Encoding(kind, codec, picture, "rawvideo", pixel_format)
     return Encoding(kind, codec, picture, codec, pixel_format)
 
 

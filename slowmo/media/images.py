@@ -1,9 +1,7 @@
 """Reading pictures that are not in a video: folders, TIFF stacks and animated WebP."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate
@@ -14,7 +12,7 @@ import numpy as np
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import UNSPECIFIED, Form, Frame
-from slowmo.media.clip import Clip, Picture, check_size
+from slowmo.media.clip import Clip, Picture, check_same_size, check_size, reading_image
 from slowmo.media.demux import open_container
 from slowmo.media.pixels import BT601, Converter, to_av
 from slowmo.media.sidedata import picture_of
@@ -58,17 +56,6 @@ def image_files(folder: Path) -> list[Path]:
     return sorted(files, key=_natural_order)
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    """Image libraries raise errors of every type for a broken file."""
-    try:
-        yield
-    except (SlowmoError, MemoryError):
-        raise
-    except Exception:
-        raise SlowmoError(f"{path} is damaged or not an image: replace or remove it.") from None
-
-
 def _widest(forms: Sequence[Form]) -> Form:
     """One form that holds them all; an optimiser may have saved some frames as grey or opaque."""
     if len(set(forms)) == 1:
@@ -84,31 +71,16 @@ def _widest(forms: Sequence[Form]) -> Form:
     )
 
 
-def _tiff_frames(path: Path, first: int = 0) -> Iterator[Frame]:
-    import tifffile
+def _tiff_image(path: Path) -> Frame | None:
+    if not is_tiff(head_of(path)):
+        return None
+    from slowmo.media.tiff import first_page  # Slow to import, and seldom needed.
 
-    with _reading(path), tifffile.TiffFile(path) as file:
-        for number in _tiff_page_numbers(file)[first:]:
-            page = file.pages[number].aspage()
-            check_size(str(path), page.imagewidth, page.imagelength)
-            array = page.asarray()
-            if page.axes.startswith("S"):
-                array = np.moveaxis(array, 0, -1)
-            if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
-                array = (page.colormap.T[array] >> 8).astype("uint8")
-            elif page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and array.dtype.kind in "ub":
-                array = ~array
-            elif page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
-                raise SlowmoError(f"{path} is CMYK: convert it to RGB.")
-            yield Frame.from_array(array)
-
-
-def _tiff_page_numbers(file: "tifffile.TiffFile") -> list[int]:  # type: ignore[name-defined] # noqa: F821
-    return [number for number, page in enumerate(file.pages) if not page.aspage().is_reduced]
+    return first_page(path)
 
 
 def _decode_image(path: Path) -> av.VideoFrame:
-    with _reading(path), open_container(path, str(path)) as container:
+    with reading_image(path), open_container(path, str(path)) as container:
         context = container.streams.video[0].codec_context
         check_size(str(path), context.width, context.height)
         context.options = {"err_detect": "explode"}
@@ -116,8 +88,7 @@ def _decode_image(path: Path) -> av.VideoFrame:
 
 
 def _describe(path: Path) -> Picture:
-    if is_tiff(head_of(path)):
-        frame = next(_tiff_frames(path))
+    if frame := _tiff_image(path):
         return Picture(frame.width, frame.height, frame.form)
     image = _decode_image(path)
     picture = picture_of(image)
@@ -127,14 +98,6 @@ def _describe(path: Path) -> Picture:
     if image.format.has_palette:
         form = replace(form, alpha=bool(image.to_ndarray(format="rgba")[..., 3].min() < 255))
     return replace(picture, form=form)
-
-
-def _check_same_size(name: str, picture: Picture, width: int, height: int) -> None:
-    if (width, height) != (picture.width, picture.height):
-        raise SlowmoError(
-            f"{name} is {width}x{height} but the first image is "
-            f"{picture.width}x{picture.height}: make them all one size."
-        )
 
 
 class ImageFiles(Clip):
@@ -152,7 +115,7 @@ class ImageFiles(Clip):
                     raise
                 self.damage = "has damaged images"
                 continue
-            _check_same_size(str(path), pictures[0], pictures[-1].width, pictures[-1].height)
+            check_same_size(str(path), pictures[0], pictures[-1].width, pictures[-1].height)
             self._files[number] = path
         if not pictures:
             raise SlowmoError(
@@ -169,38 +132,12 @@ class ImageFiles(Clip):
         for (number, path), following in zip(self._files.items(), numbers[1:], strict=True):
             if following / self.rate <= start:
                 continue
-            if is_tiff(head_of(path)):
-                frame = next(_tiff_frames(path))
+            if frame := _tiff_image(path):
                 same = replace(frame.form, levels=form.levels) == form
                 planes = frame.planes if same else converter.planes(to_av(frame))
             else:
                 planes = converter.planes(_decode_image(path))
             yield Frame(planes, form, number / self.rate, (following - number) / self.rate)
-
-
-class TiffStack(Clip):
-    """One frame on each page."""
-
-    def __init__(self, path: Path, name: str, rate: Fraction) -> None:
-        self.name, self.rate, self._path = name, rate, path
-        self.picture = _describe(path)
-        self.duration = self._count_pages() / rate
-
-    def _count_pages(self) -> int:
-        import tifffile
-
-        with _reading(self._path), tifffile.TiffFile(self._path) as file:
-            numbers = _tiff_page_numbers(file)
-            for number in numbers:
-                page = file.pages[number].aspage()
-                name = f"Page {number + 1} of {self.name}"
-                _check_same_size(name, self.picture, page.imagewidth, page.imagelength)
-            return len(numbers)
-
-    def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
-        first = max(0, math.floor(start * self.rate))
-        for number, frame in enumerate(_tiff_frames(self._path, first), first):
-            yield Frame(frame.planes, self.picture.form, number / self.rate, 1 / self.rate)
 
 
 class AnimatedWebP(Clip):
@@ -221,7 +158,7 @@ class AnimatedWebP(Clip):
         import imageio.v3 as imageio
 
         with (
-            _reading(self._path),
+            reading_image(self._path),
             self._path.open("rb") as handle,
             imageio.imopen(handle, "r", plugin="pillow") as file,
         ):

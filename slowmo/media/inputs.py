@@ -13,9 +13,9 @@ from pathlib import Path
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import measure_levels
-from slowmo.media import images
+from slowmo.media import images, y4m
 from slowmo.media.clip import Clip
-from slowmo.media.pipe import Y4M_MAGIC, PipedClip
+from slowmo.media.pipe import PipedClip
 from slowmo.media.video import VideoClip
 
 IMAGE_RATE = Fraction(24)
@@ -41,8 +41,8 @@ def open_clip(
                 name, pipe = "The piped input", sys.stdin.buffer
             else:
                 pipe = cleanup.enter_context(path.open("rb"))
-            head = pipe.read(len(Y4M_MAGIC))
-            if head == Y4M_MAGIC and not rereadable:
+            head = pipe.read(len(y4m.MAGIC))
+            if head == y4m.MAGIC and not rereadable:
                 yield PipedClip(head, pipe, name, salvage)
                 return
             path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="slowmo-"))) / "in"
@@ -64,7 +64,9 @@ def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool) -> Cl
     if not head:
         raise SlowmoError(f"{name} is empty: get a whole copy.")
     if images.is_tiff(head):
-        return images.TiffStack(path, name, image_rate)
+        from slowmo.media.tiff import TiffStack  # Slow to import, and seldom needed.
+
+        return TiffStack(path, name, image_rate, salvage)
     if images.is_animated_webp(head):
         return images.AnimatedWebP(path, name)
     clip = VideoClip(path, name, salvage)

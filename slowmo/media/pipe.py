@@ -7,15 +7,12 @@ from typing import Any, BinaryIO
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
-from slowmo.media.clip import Clip, check_size
+from slowmo.media.clip import ENDS_EARLY, Clip, check_size
 from slowmo.media.demux import fraction, open_container, packets
 from slowmo.media.fields import split_fields
 from slowmo.media.pixels import Converter
 from slowmo.media.sidedata import picture_of
-from slowmo.media.video import ENDS_EARLY, damaged
 from slowmo.timeline import ONE, ZERO
-
-Y4M_MAGIC = b"YUV4MPEG2"
 
 
 class _Counted:
@@ -35,7 +32,7 @@ class PipedClip(Clip):
     """Can be read only once."""
 
     def __init__(self, head: bytes, pipe: BinaryIO, name: str, salvage: bool) -> None:
-        self.name, self.duration, self._salvage = name, None, salvage
+        self.name, self.duration, self.salvage = name, None, salvage
         self._pipe: Any = _Counted(head, pipe)
         self._container = open_container(self._pipe, name)
         stream = self._container.streams.video[0]
@@ -58,9 +55,7 @@ class PipedClip(Clip):
                 used = (packet.pos or 0) + packet.size
                 yield from packet.decode()
         if used and used < self._pipe.count:
-            if not self._salvage:
-                raise damaged(self.name, ENDS_EARLY)
-            self.damage = ENDS_EARLY
+            self.note_damage(ENDS_EARLY)
 
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         step = self._interval

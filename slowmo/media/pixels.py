@@ -77,7 +77,7 @@ def format_name(form: Form) -> str:
     return f"yuv{alpha}{_SUBSAMPLING[form.subsampling]}p{depth}"
 
 
-def _plane_views(frame: av.VideoFrame, form: Form) -> list[np.ndarray]:
+def plane_views(frame: av.VideoFrame, form: Form) -> list[np.ndarray]:
     """Views of a frame in `format_name(form)`, in our order."""
     packed = 2 if form.family == "grey" and form.alpha else 1
     views = [
@@ -138,14 +138,14 @@ class Converter:
         )
 
     def planes(self, frame: av.VideoFrame) -> tuple[np.ndarray, ...]:
-        return tuple(_plane_views(self(frame), self.form))
+        return tuple(plane_views(self(frame), self.form))
 
 
 def to_av(frame: Frame) -> av.VideoFrame:
     """A fresh, tagged copy of a frame for FFmpeg."""
     form, planes = frame.form, frame.planes
     result = av.VideoFrame(frame.width, frame.height, format_name(form))
-    for target, plane in zip(_plane_views(result, form), planes, strict=False):
+    for target, plane in zip(plane_views(result, form), planes, strict=False):
         target[:] = plane
     tag(result, form)
     return result

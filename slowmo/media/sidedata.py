@@ -1,12 +1,16 @@
-"""Reading what travels beside a decoded frame: orientation and HDR data."""
+"""Reading what travels beside a decoded frame: orientation, chroma siting and HDR data."""
 
 import struct
+from dataclasses import replace
 from fractions import Fraction
 
 import av
+import numpy as np
+from av.video.reformatter import Colorspace, Interpolation
 
+from slowmo.frame import Form
 from slowmo.media.clip import Picture
-from slowmo.media.pixels import form_of
+from slowmo.media.pixels import form_of, plane_views
 from slowmo.timeline import ONE
 
 _UPRIGHT = (1 << 16, 0, 0, 0, 1 << 16)
@@ -27,8 +31,21 @@ def _side_data(frame: av.VideoFrame) -> dict[str, bytes]:
         return {}
 
 
+def _chroma_site(frame: av.VideoFrame) -> str:
+    """av 18 doesn't tell, so enlarge a known slope in a copy, which inherits the siting."""
+    matrix = Colorspace.ITU601  # Any that the scaler knows.
+    probe = frame.reformat(16 if frame.width != 16 else 32, 16, "yuv420p", matrix, matrix)
+    slope = np.arange(8, dtype="uint8") * 16
+    across, down = (plane[:, :8] for plane in plane_views(probe, Form("yuv"))[1:])
+    across[:], down[:] = slope, slope[:, None]
+    full = probe.reformat(format="yuv444p", interpolation=Interpolation.BILINEAR)
+    # Chroma that sits on a luma sample keeps its value there.
+    left, top = (plane[6, 6] == slope[3] for plane in plane_views(full, Form("yuv"))[1:])
+    return "topleft" if left and top else "left" if left else "center"
+
+
 def picture_of(frame: av.VideoFrame, pixel_aspect: Fraction = ONE) -> Picture:
-    data = _side_data(frame)
+    data, form = _side_data(frame), form_of(frame)
     matrix = mastering = light = None
     if "DISPLAYMATRIX" in data:
         matrix = struct.unpack_from("9i", data["DISPLAYMATRIX"])
@@ -43,7 +60,7 @@ def picture_of(frame: av.VideoFrame, pixel_aspect: Fraction = ONE) -> Picture:
     return Picture(
         frame.width,
         frame.height,
-        form_of(frame),
+        form if form.subsampling == (1, 1) else replace(form, chroma_site=_chroma_site(frame)),
         pixel_aspect,
         None if matrix is None or matrix[:5] == _UPRIGHT else matrix,
         mastering,

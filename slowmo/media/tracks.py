@@ -19,6 +19,13 @@ from slowmo.timeline import Schedule
 
 # A list of what is safe, because makers keep finding new tags to put a location in.
 _KEPT_TAGS = {"title", "artist", "album", "genre", "date", "creation_time", "copyright", "language"}
+# FFmpeg writes a language to MOV only under the one of its codes that it lists.
+_MOV_LANGUAGES = {
+    **{"bod": "tib", "cym": "wel", "cze": "ces", "deu": "ger", "ell": "gre", "eus": "baq"},
+    **{"fas": "per", "fre": "fra", "hye": "arm", "isl": "ice", "kat": "geo", "mkd": "mac"},
+    **{"msa": "may", "mya": "bur", "nld": "dut", "rum": "ron", "slo": "slk", "sqi": "alb"},
+    **{"swe": "sve", "zho": "chi"},
+}
 _CHAPTER_TICK = Fraction(1, 1000)
 
 
@@ -102,6 +109,8 @@ class Tracks:
             elif self._output is not None and (added := self._add_track(stream)):
                 target, feed = added
                 target.metadata.update(_kept_tags(stream.metadata))
+                if self._kind == ".mov" and stream.language in _MOV_LANGUAGES:
+                    target.metadata["language"] = _MOV_LANGUAGES[stream.language]
                 target.disposition = stream.disposition
                 feeds.append(_addressed(feed, target))
             else:

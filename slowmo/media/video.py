@@ -16,7 +16,7 @@ from av.stream import Disposition
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
-from slowmo.media.clip import Clip, check_size
+from slowmo.media.clip import ENDS_EARLY, Clip, check_size
 from slowmo.media.demux import fraction, open_container, packets
 from slowmo.media.fields import Timed, split_fields
 from slowmo.media.pixels import Converter
@@ -26,7 +26,6 @@ from slowmo.timeline import ONE, ZERO, Clock
 
 SOUND_OVERHANG_SECONDS = Fraction(1, 2)
 """Sound that starts or ends further than this from the picture is content, not padding."""
-ENDS_EARLY = "ends early, as a file does whose copying or recording was cut short"
 
 # FFmpeg's own decoders ignore the alpha that WebM stores beside each frame.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
@@ -48,12 +47,6 @@ def main_stream(container: InputContainer, name: str) -> av.VideoStream:
             bool(s.disposition & Disposition.default),
             s.codec_context.width * s.codec_context.height,
         ),
-    )
-
-
-def damaged(name: str, damage: str) -> SlowmoError:
-    return SlowmoError(
-        f"{name} {damage}: get a whole copy, or use --salvage to keep what is there."
     )
 
 
@@ -127,10 +120,10 @@ def _scan(container: InputContainer, stream: av.VideoStream, size: int) -> _Inde
 
 class VideoClip(Clip):
     def __init__(self, path: Path, name: str, salvage: bool = False) -> None:
-        self.container, self.name, self._salvage = path, name, salvage
+        self.container, self.name, self.salvage = path, name, salvage
         self._path = path
         if ends_early(path):
-            self._note_damage(ENDS_EARLY)
+            self.note_damage(ENDS_EARLY)
         try:
             container = open_container(path, name)
         except SlowmoError:
@@ -150,7 +143,7 @@ class VideoClip(Clip):
             except av.FFmpegError:
                 raise SlowmoError(f"{name} is too damaged to read: get a whole copy.") from None
         if self._index.cut_short:
-            self._note_damage(ENDS_EARLY)
+            self.note_damage(ENDS_EARLY)
         with closing(self._decoded(0)) as decoded:
             first = next(decoded, None)
         if first is None or not self._index.stamps:
@@ -168,7 +161,9 @@ class VideoClip(Clip):
         if index.stamped and first.pts is not None:
             # A recording that began between keyframes starts with packets that show nothing.
             stamps = stamps[min(bisect_left(stamps, first.pts), len(stamps) - 1) :]
-        self._clock = Clock.from_stamps(stamps, tick, claimed_rate, index.last_ticks)
+        self._clock = Clock.from_stamps(
+            stamps, tick, claimed_rate, 0 if self.damage else index.last_ticks
+        )
         self.rate, self.variable_rate = self._clock.rate, not self._clock.constant
         stamp_per_field = abs(self.rate / claimed_rate - 2) < Fraction(1, 10)
         if self.interlaced and not stamp_per_field:
@@ -181,11 +176,6 @@ class VideoClip(Clip):
         sound_end = ZERO if index.sound_end is None else index.sound_end - self.origin
         if sound_end - self.duration > SOUND_OVERHANG_SECONDS:
             self.sound_end = sound_end
-
-    def _note_damage(self, damage: str) -> None:
-        if not self._salvage:
-            raise damaged(self.name, damage)
-        self.damage = self.damage or damage
 
     def _decoder(self, stream: av.VideoStream) -> Any:
         decoder: Any = stream.codec_context
@@ -205,12 +195,12 @@ class VideoClip(Clip):
                 except av.FFmpegError:
                     # Packets before the first keyframe are ordinary in a broadcast recording.
                     if started or packet is None or packet.is_keyframe:
-                        self._note_damage("has damaged frames")
+                        self.note_damage("has damaged frames")
                     continue
                 for frame in frames:
                     started = True
                     if frame.is_corrupt:
-                        self._note_damage("has damaged frames")
+                        self.note_damage("has damaged frames")
                     yield frame
 
     def _first_packet(self, start: Fraction) -> int:

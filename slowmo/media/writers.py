@@ -7,24 +7,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
+import numpy as np
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
+from slowmo.media import y4m
 from slowmo.media.clip import Picture
 from slowmo.media.conform import Conformer
 from slowmo.media.destination import FOLDER, Destination
-from slowmo.media.encoding import MUXERS, Encoding, Request, choose_encoding
+from slowmo.media.encoding import Encoding, Request, choose_encoding
 from slowmo.media.pixels import tag
 from slowmo.media.tracks import Carriage, Tracks
 
-_MUXER_OPTIONS = {
-    ".mp4": {"movflags": "+faststart"},
-    ".mov": {"movflags": "+faststart"},
-    ".y4m": {"strict": "-1"},
-}
+_MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".gif": "gif"}
 _CLASSIC_TIFF_BYTES = 4_000_000_000
 _PROGRESSIVE = 1
 
@@ -137,6 +135,19 @@ class GifWriter(VideoWriter):
         return graph.vpull()
 
 
+class Y4mWriter(Writer):
+    def __init__(self, file: BinaryIO, source: Picture, encoding: Encoding, rate: Fraction) -> None:
+        super().__init__(source, encoding)
+        self._file = file
+        file.write(y4m.header(encoding.picture, rate))
+
+    def _write(self, frame: Frame) -> None:
+        self._file.write(b"FRAME\n")
+        for plane in self._conform.frame(frame).planes:
+            self._file.write(np.ascontiguousarray(plane).data)
+        self._file.flush()
+
+
 def _tiff_page(frame: Frame) -> dict[str, Any]:
     return {
         "data": frame.to_array(),
@@ -184,9 +195,9 @@ def _open_tiff(path: Path, picture: Picture, frame_count: int | None) -> Any:
 
 
 @contextmanager
-def _open_output(path: Path | None, kind: str) -> Iterator[av.container.OutputContainer]:
-    target = sys.stdout.buffer if path is None else str(path.absolute())
-    output = av.open(target, "w", MUXERS[kind], container_options=_MUXER_OPTIONS.get(kind, {}))
+def _open_output(path: Path, kind: str) -> Iterator[av.container.OutputContainer]:
+    options = {"movflags": "+faststart"} if kind in (".mp4", ".mov") else {}
+    output = av.open(str(path.absolute()), "w", _MUXERS[kind], container_options=options)
     try:
         yield output
     except BaseException:
@@ -209,9 +220,12 @@ def open_writer(
     with ExitStack() as cleanup:
         writer: Writer
         output = None
-        if path is not None and encoding.kind == FOLDER:
+        if path is None or encoding.kind == ".y4m":
+            stream = sys.stdout.buffer if path is None else cleanup.enter_context(path.open("wb"))
+            writer = Y4mWriter(stream, source, encoding, rate)
+        elif encoding.kind == FOLDER:
             writer = FolderWriter(path, source, encoding)
-        elif path is not None and encoding.kind == ".tif":
+        elif encoding.kind == ".tif":
             file = cleanup.enter_context(_open_tiff(path, encoding.picture, frame_count))
             writer = TiffWriter(file, source, encoding)
         else:

@@ -86,26 +86,25 @@ def _exposures(
         shot += span.cut
 
 
-def _developed(exposures: Iterable[_Exposure], count: int) -> Frame:
+def _as_frame(exposure: _Exposure) -> Frame:
+    source, planes = exposure.source, exposure.planes
+    return source.with_planes(restored(planes, source.form)) if planes else source
+
+
+def _developed(exposures: Iterator[_Exposure], count: int) -> Frame:
     """One frame's exposures averaged, leaving out any from another shot than the middle one's."""
+    if count == 1:
+        return _as_frame(next(exposures))
     seen = 0
     for _, shot in groupby(exposures, lambda exposure: exposure.shot):
-        first = next(shot)
-        if count == 1:
-            source = first.source
-            return (
-                source.with_planes(restored(first.planes, source.form)) if first.planes else source
-            )
-        total = [plane.double() for plane in first.planes or warpable(first.source)]
-        added = 1
-        for exposure in shot:
-            planes = exposure.planes or warpable(exposure.source)
-            total = [so_far + plane.float() for so_far, plane in zip(total, planes, strict=True)]
-            added += 1
+        total: list[Tensor] = []
+        for added, exposure in enumerate(shot, 1):
+            planes = [plane.float() for plane in exposure.planes or warpable(exposure.source)]
+            total = [a.lerp(b, 1 / added) for a, b in zip(total or planes, planes, strict=True)]
         seen += added
         if seen > count // 2:
             break
-    return first.source.with_planes(restored([plane / added for plane in total], first.source.form))
+    return _as_frame(exposure._replace(planes=total))
 
 
 def render(
@@ -126,4 +125,5 @@ def render(
     indices = schedule.indices(first, stop)
     exposures = _exposures(engine, source, schedule, indices, findings or Findings())
     for index, group in groupby(exposures, lambda exposure: exposure.frame_index):
-        yield _developed(group, schedule.samples).at(index / schedule.rate, 1 / schedule.rate)
+        frame = _developed(group, schedule.samples)
+        yield frame.at(index / schedule.rate, 1 / schedule.rate)

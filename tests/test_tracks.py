@@ -1,0 +1,149 @@
+"""Sound, subtitles, chapters and tags."""
+
+import json
+from pathlib import Path
+
+import clips
+import numpy as np
+import pytest
+from clips import SAMPLE_RATE, beep_times, beeps, frame_times, opened, read_sound, tone, write_video
+
+STILL = clips.pan([0]) * 25
+CUES = [(0.2, 0.4, "One"), (0.6, 0.9, "Zwei")]
+CHAPTERS = [(0, 0.5, "First"), (0.5, 1, "Second")]
+
+
+def sound_seconds(path):
+    with opened(path) as container:
+        stream = container.streams.audio[0]
+        return float(stream.duration * stream.time_base)
+
+
+def sound_packets(path):
+    with opened(path) as container:
+        return [bytes(packet) for packet in container.demux(audio=0) if packet.size]
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds"),
+    [(["--slow", 4], 4), (["--ramp", "0=1,0.5=8,1=1"], 4.5), (["--slow", 0.5], 0.5)],
+)
+def test_retimed_sound_lasts_as_long_as_the_picture_and_keeps_its_pitch(cli, options, seconds):
+    write_video("in.mp4", STILL, sound={"eng": tone(1)})
+    cli("interpolate", "in.mp4", "-o", "out.mp4", *options)
+    assert len(frame_times("out.mp4")) / 25 == pytest.approx(seconds, abs=1 / 25)
+    assert sound_seconds("out.mp4") == pytest.approx(seconds, abs=1 / 25)
+    samples = read_sound("out.mp4")[0][: round(0.95 * seconds * SAMPLE_RATE)]
+    for part in np.array_split(samples, 8):
+        assert clips.pitch(part) == pytest.approx(440, abs=3)
+        assert part.std() == pytest.approx(0.5 / np.sqrt(2), rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.mov", "out.mkv", "out.webm"])
+def test_everything_follows_a_ramp(cli, name):
+    sound = {"eng": beeps(1, [0.18, 0.78]), "deu": tone(1, 300)}
+    write_video(
+        "in.mkv", STILL, sound=sound, sound_codec="flac", subtitles={"fra": CUES}, chapters=CHAPTERS
+    )
+    cli("interpolate", "in.mkv", "-o", name, "--ramp", "0.5=1,0.5=4")
+    origin = frame_times(name)[0]
+    assert beep_times(name) - origin == pytest.approx([0.2, 1.7], abs=0.03)
+    assert clips.pitch(read_sound(name, 1)[0]) == pytest.approx(300, abs=2)
+    cues = clips.read_cues(name)
+    assert [text for _, _, text in cues] == ["One", "Zwei"]
+    assert np.allclose(
+        [cue[:2] for cue in cues], origin + np.array([(0.2, 0.4), (0.9, 2.1)]), atol=0.002
+    )
+    with opened(name) as result:
+        carried = (*result.streams.audio, *result.streams.subtitles)
+        assert [stream.language[:2] for stream in carried] in (
+            ["en", "de", "fr"],
+            ["en", "ge", "fr"],
+        )
+        chapters = [(c["end"] * c["time_base"], c["metadata"]["title"]) for c in result.chapters()]
+    assert chapters == [(0.5, "First"), (2.5, "Second")]
+
+
+def test_a_part_takes_its_own_sound_cues_and_chapters(cli):
+    sound = {"eng": beeps(1, [0.18, 0.68])}
+    write_video("in.mp4", STILL, sound=sound, subtitles={"eng": CUES}, chapters=CHAPTERS)
+    cli("interpolate", "in.mp4", "-o", "out.mp4", "--start", 0.52, "--end", 0.8)
+    assert beep_times("out.mp4") == pytest.approx([0.18], abs=0.003)
+    assert sound_seconds("out.mp4") == pytest.approx(0.28, abs=0.025)
+    assert clips.read_cues("out.mp4") == [(pytest.approx(0.08), pytest.approx(0.28), "Zwei")]
+    with opened("out.mp4") as result:
+        assert [chapter["metadata"]["title"] for chapter in result.chapters()] == ["Second"]
+
+
+def test_sound_whose_timing_is_unchanged_is_copied(cli):
+    write_video("in.mp4", STILL, sound={"eng": tone(1)})
+    cli("interpolate", "in.mp4")
+    assert sound_packets("in_2x.mp4") == sound_packets("in.mp4")
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.mov", "out.mkv"])
+def test_lossless_sound_is_exact_where_the_speed_is_normal(cli, name):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, SAMPLE_RATE)
+    write_video("in.mov", STILL, sound={"eng": noise}, sound_codec="pcm_s16le")
+    cli("interpolate", "in.mov", "-o", name, "--start", 0.2, "--lossless")
+    assert np.array_equal(read_sound(name)[0], read_sound("in.mov")[0][SAMPLE_RATE // 5 :])
+
+
+@pytest.mark.parametrize("name", ["in.ts", "in.mkv", "in.mp4"])
+@pytest.mark.parametrize(("picture_start", "sound_start"), [(5, 5.3), (5.3, 5), (6, 5)])
+@pytest.mark.parametrize("slow", [1, 2])
+def test_streams_that_start_apart_stay_in_step(cli, name, picture_start, sound_start, slow):
+    pictures = STILL[:15] + [np.full_like(STILL[0], 255)] * 10
+    sound = {"eng": beeps(2, [picture_start + 0.58 - sound_start])}
+    times = picture_start + np.arange(25) / 25
+    write_video(name, pictures, times=times, sound=sound, sound_start=sound_start)
+    cli("interpolate", name, "-o", "out.mp4", "--slow", slow)
+    flash = frame_times("out.mp4")[np.argmax(clips.read_video("out.mp4").min((1, 2, 3)) > 245)]
+    assert beep_times("out.mp4") == pytest.approx([flash], abs=0.03)
+
+
+def test_sound_well_outside_the_picture_is_kept(cli):
+    sound = {"eng": beeps(3, [0.18, 2.68])}
+    write_video("in.mkv", STILL, times=1 + np.arange(25) / 25, sound=sound, sound_codec="flac")
+    cli("interpolate", "in.mkv", "-o", "out.mp4", "--slow", 2)
+    assert beep_times("out.mp4") == pytest.approx([0.4, 5.4], abs=0.03)
+
+
+def test_no_audio(cli):
+    write_video("in.mp4", STILL, sound={"eng": tone(1)})
+    result = cli("interpolate", "in.mp4", "--no-audio")
+    with opened("in_2x.mp4") as output:
+        assert not output.streams.audio
+    assert "Not carried" not in result.stderr
+
+
+def test_what_the_output_cannot_hold_is_named_before_work_starts(cli):
+    options = {"timecode": "01:00:00:00"}
+    write_video("in.mov", STILL, sound={"eng": tone(1)}, subtitles={"eng": CUES}, tags=options)
+    said = cli("interpolate", "in.mov", "-o", "out.y4m").stderr
+    for track in ("audio track 1 (aac)", "subtitle track 2 (mov_text)", "data track 3"):
+        assert said.index(track) < said.index("Wrote")
+    (lost,) = json.loads(cli("interpolate", "in.mov", "--json").stdout)["not_carried"]
+    assert lost.startswith("data track 3")
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.mkv"])
+def test_a_location_is_not_copied(cli, name):
+    place = "+48.8584+002.2945/"
+    tags = {"title": "Paris", "location": place, "com.apple.quicktime.location.ISO6709": place}
+    tags |= {"comment": place}
+    write_video("in.mov", STILL, tags=tags, muxer_options={"movflags": "use_metadata_tags"})
+    assert place.encode() in Path("in.mov").read_bytes()
+    cli("interpolate", "in.mov", "-o", name)
+    with opened(name) as result:
+        assert result.metadata["title"] == "Paris"
+        assert not any("location" in key.lower() for key in result.metadata)
+    assert b"48.8584" not in Path(name).read_bytes()
+
+
+def test_tags_that_are_not_utf8_do_no_harm(cli):
+    source = write_video("in.mkv", STILL, tags={"title": "cafX au lait"})
+    source.write_bytes(source.read_bytes().replace(b"cafX", b"caf\xe9"))
+    cli("interpolate", "in.mkv")
+    with opened("in_2x.mp4") as result:
+        assert result.metadata["title"].endswith(" au lait")
