@@ -88,3 +88,38 @@ def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
     wanted = (pixel + offset[:, None] * reach + offset).flatten(1)
     scores = products.gather(2, wanted.expand(len(products), -1, -1))
     return scores.view(batch, height, -1, window**2)[:, :, :width].permute(0, 3, 1, 2)
+
+
+def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """For each feature of `first`, the flow to its best match in `second`, and that match's score.
+
+    Each tile of cells shares one search window, which reaches at least `margin` cells each way.
+    """
+    batch, channels, height, width = first.shape
+    tile, margin = 8, 12
+    window, below, beside = tile + 2 * margin, -height % tile, -width % tile
+    first = F.pad(first.permute(0, 2, 3, 1), (0, 0, 0, beside, 0, below))
+    second = F.pad(
+        second.permute(0, 2, 3, 1), (0, 0, margin, margin + beside, margin, margin + below)
+    )
+    tiles = first.unfold(1, tile, tile).unfold(2, tile, tile).permute(0, 1, 2, 4, 5, 3)
+    windows = second.unfold(1, window, tile).unfold(2, window, tile).permute(0, 1, 2, 4, 5, 3)
+
+    def search(tiles: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
+        scores = tiles.reshape(-1, tile**2, channels) @ windows.reshape(-1, window**2, channels).mT
+        return scores.max(2)
+
+    if first.is_cpu:  # A row of tiles at a time stays in the cache.
+        rows = [
+            search(*row)
+            for both in zip(tiles, windows, strict=True)
+            for row in zip(*both, strict=True)
+        ]
+        score, place = (torch.cat(each) for each in zip(*rows, strict=True))
+    else:
+        score, place = search(tiles, windows)
+    cell = torch.arange(tile**2, device=first.device)
+    x, y = place % window - cell % tile - margin, place // window - cell // tile - margin
+    found = torch.stack([x.float(), y.float(), score.float()]).view(3, *tiles.shape[:5])
+    found = found.permute(1, 0, 2, 4, 3, 5).reshape(batch, 3, height + below, width + beside)
+    return found[:, :2, :height, :width], found[:, 2:, :height, :width]

@@ -4,7 +4,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from slowmo.model.blocks import CELL, Hourglass, Residual, compare, correlate, halving, squash
+from slowmo.model.blocks import (
+    CELL,
+    Hourglass,
+    Residual,
+    best_matches,
+    compare,
+    correlate,
+    halving,
+    squash,
+)
 from slowmo.model.network import Features
 from slowmo.model.warp import resize, resize_flow, round_trip, swap, warp
 
@@ -55,17 +64,25 @@ class Encoder(nn.Module):
 
 
 class Matcher(nn.Module):
-    """Improves a flow by searching around where it points."""
+    """Improves a flow by searching around where it points.
+
+    With `leaps` it also weighs each cell's best match in a far wider window. That finds small,
+    fast things, which coarser levels can't see and so never point at.
+    """
 
     offsets: Tensor
 
-    def __init__(self, keys: int, radius: int, extras: int, shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, keys: int, radius: int, extras: int, shape: tuple[int, ...], leaps: bool
+    ) -> None:
         super().__init__()
-        self.radius = radius
+        self.radius, self.leaps = radius, leaps
         steps = torch.arange(-radius, radius + 1.0)
         offsets = torch.cartesian_prod(steps, steps).flip(1)
         self.register_buffer("offsets", offsets, persistent=False)
-        self.update = Hourglass(len(offsets) + keys + 11 + extras, 6 + CONTEXT, shape)
+        self.update = Hourglass(
+            len(offsets) + keys + 11 + extras + 8 * leaps, 6 + CONTEXT + leaps, shape
+        )
 
     def forward(self, features: Tensor, flow: Tensor, *extras: Tensor) -> tuple[Tensor, Tensor]:
         keys, hints = features.chunk(2, 1)
@@ -76,19 +93,39 @@ class Matcher(nn.Module):
         best = (likelihood @ self.offsets).permute(0, 3, 1, 2).float()
         standing = (keys * other).sum(1, keepdim=True)
         surroundings = F.avg_pool2d(guess, 5, 1, 2, count_include_pad=False)
+        peak = scores.amax(1, keepdim=True)
+        if self.leaps:
+            leap, score = best_matches(keys.detach(), other.detach())
+            astray = round_trip(leap).norm(dim=1, keepdim=True)
+            centre = scores[:, len(self.offsets) // 2, None]
+            mutual = torch.exp(-0.5 * astray.square())
+            extras = (
+                *extras,
+                squash(leap - guess) / 2,
+                squash((leap - guess).norm(dim=1, keepdim=True)),
+                squash(astray),
+                2 * score,
+                6 * (score - peak),
+                6 * (score - centre) * mutual,
+                mutual,
+            )
         update = self.update(
             3 * (scores - typical),
             hints,
             typical,
             standing,
-            scores.amax(1, keepdim=True),
+            peak,
             best,
             squash(2 * (guess - surroundings)),
             squash(2 * round_trip(guess)),
             squash(guess) / 2,
             *extras,
         )
-        residual, borrow, trust, stop, context = update.split([2, 2, 1, 1, CONTEXT], 1)
+        residual, borrow, trust, stop, context = update[:, : 6 + CONTEXT].split(
+            [2, 2, 1, 1, CONTEXT], 1
+        )
+        if self.leaps:
+            flow = torch.lerp(flow, leap, torch.sigmoid(2 * update[:, -1:] - 4))
         # Borrowing a neighbour's flow sharpens an edge however large the motion on either side.
         flow = warp(flow, borrow) + trust * best + residual / 2
         return flow * torch.sigmoid(6 - 2 * stop), context
@@ -99,8 +136,8 @@ class FlowEstimator(nn.Module):
 
     def __init__(self, coarse: tuple[int, ...], fine: tuple[int, ...]) -> None:
         super().__init__()
-        self.coarse = Matcher(COARSE_KEYS, 4, 4, coarse)
-        self.fine = Matcher(FINE_KEYS, 2, CONTEXT + 2 * CELL**2 + 4, fine)
+        self.coarse = Matcher(COARSE_KEYS, 4, 4, coarse, leaps=True)
+        self.fine = Matcher(FINE_KEYS, 2, CONTEXT + 2 * CELL**2 + 4, fine, leaps=False)
 
     def forward(self, first: Features, second: Features) -> tuple[list[Tensor], Tensor]:
         """Returns every level's flow, coarsest first, and the finest level's context."""

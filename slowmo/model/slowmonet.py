@@ -80,8 +80,8 @@ class SlowmoNet(Network):
         change = F.avg_pool2d((first[0] - second[0]).abs(), CELL)
         change = change + (first[1] - second[1]).abs().amax(1, keepdim=True) / 4
         return Paths(
-            first[:2],
-            second[:2],
+            first if self.training else (),
+            second if self.training else (),
             flow=levels[-1],
             levels=levels,
             grey=grey,

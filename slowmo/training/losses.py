@@ -1,10 +1,11 @@
 """Loss terms. Each gives one value per sample, so that batches can be split among workers."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.network import Network
-from slowmo.model.warp import compose, resize
+from slowmo.model.warp import compose, resize, round_trip, swap, warp
 
 
 def predict(network: Network, first: Tensor, second: Tensor, field: Tensor) -> Tensor:
@@ -29,14 +30,36 @@ def frame_loss(frame: Tensor, truth: Tensor) -> Tensor:
     return torch.log(typical + 0.006)
 
 
+def salience(flow: Tensor) -> Tensor:
+    """More weight for what moves unlike its surroundings: it is small, yet it draws the eye."""
+    size = flow.shape[-2:]
+    surroundings = resize(F.avg_pool2d(flow, max(1, size[0] // 4), ceil_mode=True), size)
+    return 1 + ((flow - surroundings).norm(dim=1, keepdim=True) / 10 - 0.5).clamp(0, 3)
+
+
 def flow_loss(flow: Tensor, truth: Tensor, picture_width: int) -> Tensor:
     """A robust end-point error between stacked flows, on the coarser of their two grids."""
     size = min(flow.shape[-2:], truth.shape[-2:])
-    flow, truth = (
-        resize(each, size) * (picture_width / each.shape[-1]) for each in (flow, truth)
-    )
+    flow, truth = (resize(each, size) * (picture_width / each.shape[-1]) for each in (flow, truth))
     squared = (flow - truth).unflatten(1, (-1, 2)).square().sum(2)
-    return (squared + (0.03 * picture_width / size[-1]) ** 2).pow(0.3).mean((1, 2, 3))
+    squared = squared + (0.03 * picture_width / size[-1]) ** 2
+    return (salience(truth[:, :2]) * (squared.pow(0.3) + 0.05 * squared.sqrt())).mean((1, 2, 3))
+
+
+def matching_loss(keys: Tensor, truth: Tensor) -> Tensor:
+    """How badly each key picks out its true match among all of the other frame's keys."""
+    stride = truth.shape[-1] // keys.shape[-1]
+    visible = round_trip(truth).norm(dim=1, keepdim=True) < 1
+    weights, flow = (
+        each[..., stride // 2 :: stride, stride // 2 :: stride]
+        for each in (visible * salience(2 * truth), truth / stride)
+    )
+    other = swap(keys)
+    match = warp(other, flow, padding="zeros")
+    inside = match.detach().square().sum(1, keepdim=True) > 0.2
+    rivals = (16 * (keys.flatten(2).mT @ other.flatten(2)).float()).logsumexp(2)
+    surprise = rivals.view_as(weights) - 16 * (keys * match).sum(1, keepdim=True)
+    return (weights * inside * surprise).mean((1, 2, 3))
 
 
 def decibels(frame: Tensor, truth: Tensor) -> Tensor:

@@ -40,7 +40,9 @@ class Moves:
     phase: Tensor
 
     def _wave(self, axis: int, across: Tensor, s: Tensor | float) -> Tensor:
-        return s * self.amplitude[axis] * torch.sin(self.frequency[axis] * across + self.phase[axis])
+        return (
+            s * self.amplitude[axis] * torch.sin(self.frequency[axis] * across + self.phase[axis])
+        )
 
     def to_screen(self, u: Tensor, v: Tensor, s: Tensor | float) -> tuple[Tensor, Tensor]:
         u = u + self._wave(0, v, s)
@@ -80,7 +82,7 @@ class Dice:
         return coin(chance, *self._shape((), shared), device=self.device)
 
 
-def random_moves(dice: Dice, size: int) -> Moves:
+def random_moves(dice: Dice, size: int, thrown: Tensor) -> Moves:
     thing, moving = dice.layer > 0, dice.layer < LAYERS - 1
     pace = dice.spread(1.5, size / 3.5, shared=True)
     camera = dice.chance(0.75, shared=True) * pace * dice.spread(0.25, 1, shared=True)
@@ -90,9 +92,12 @@ def random_moves(dice: Dice, size: int) -> Moves:
     linear = torch.stack([zoom / 2, -turn, turn, zoom / 2])
     frequency = 2 * math.pi / dice.spread(40, 600, 2)
     amplitude = dice.normal(2) * dice.chance(0.7) * (0.12 * restless).minimum(0.15 / frequency)
+    velocity = moving * (camera * dice.normal(2, shared=True) + own * dice.normal(2))
+    heading = dice.uniform(0, 2 * math.pi)
+    throw = size * dice.uniform(0.05, 0.42) * torch.stack([heading.cos(), heading.sin()])
     return Moves(
-        centre=dice.uniform(-0.4, 0.4, 2) * size * thing,
-        velocity=moving * (camera * dice.normal(2, shared=True) + own * dice.normal(2)),
+        centre=dice.uniform(-0.4, 0.4, 2) * size * thing * (1 - 0.25 * thrown),
+        velocity=torch.where(thrown, throw, velocity),
         linear=linear + dice.normal(4) * (restless / 400).clamp(max=0.04),
         amplitude=amplitude,
         frequency=frequency,
@@ -100,7 +105,7 @@ def random_moves(dice: Dice, size: int) -> Moves:
     )
 
 
-def random_masks(dice: Dice, x: Tensor, y: Tensor) -> Tensor:
+def random_masks(dice: Dice, x: Tensor, y: Tensor, thrown: Tensor) -> Tensor:
     """Blobs, balls, limbs, wires and fences: N x LAYERS x S x S."""
     size = x.shape[-1]
 
@@ -110,7 +115,7 @@ def random_masks(dice: Dice, x: Tensor, y: Tensor) -> Tensor:
 
     # Each shape is a rough distance in pixels, positive inside.
     broad, rough = noise(6), noise(24)
-    radius = dice.spread(size / 50, size / 2.5)
+    radius = torch.where(thrown, dice.spread(3.5, 18), dice.spread(size / 50, size / 2.5))
     blob = radius - torch.hypot(x, y * dice.spread(0.7, 1.4))
     ragged = blob + radius * (0.4 * broad + dice.spread(0.01, 0.25) * rough)
     region = size * (0.2 + 0.15 * broad) - torch.hypot(x, y) + radius
@@ -118,14 +123,14 @@ def random_masks(dice: Dice, x: Tensor, y: Tensor) -> Tensor:
     wires = (dice.spread(0.5, 5) - (noise(8).abs() * size / 10)).minimum(region)
     period = dice.spread(10, 50)
     bars = period * (dice.uniform(0.06, 0.25) - (x / period % 1 - 0.5).abs())
-    kind = dice.uniform(0, 1)
+    kind = dice.uniform(0, 1) * (1 - 0.4 * thrown)
     shape = ragged
     for above, other in ((0.45, blob), (0.6, limb), (0.82, wires), (0.95, bars.minimum(region))):
         shape = torch.where(kind > above, other, shape)
     overlay = dice.layer == LAYERS - 1
     lettering = (2 * rough).minimum(size / 5 - x.abs()).minimum(radius / 3 + 4 - y.abs())
     shape = torch.where(overlay & dice.chance(0.6), lettering, shape)
-    present = torch.where(overlay, dice.chance(0.2), dice.chance(0.7))
+    present = torch.where(overlay, dice.chance(0.2), dice.chance(0.7) | thrown)
     alpha = (shape / dice.spread(1, 2.5) + 0.5).clamp(0, 1) * present
     return alpha.maximum((dice.layer == 0).float())
 
@@ -134,15 +139,18 @@ def generate(textures: Tensor, t: Tensor) -> Scenes:
     """Scenes from N x LAYERS x 3 x S x S textures, with the middle frame at times `t`."""
     count, size, device = len(textures), textures.shape[-1], textures.device
     dice = Dice(count, device)
-    moves = random_moves(dice, size)
+    # Small things in front that cross many times their own size, as a ball does.
+    thrown = dice.chance(0.55, shared=True) & (dice.layer >= 3) & (dice.layer < LAYERS - 1)
+    moves = random_moves(dice, size, thrown)
     along = torch.arange(size, device=device) - (size - 1) / 2
     x, y = along.view(1, -1), along.view(-1, 1)
 
     # Some layers are flat, as in cartoons, titles and balls.
-    flat = (dice.chance(0.1) | (dice.chance(0.5) & (dice.layer == LAYERS - 1)))[:, :, None]
-    paint = dice.uniform(0, 1, 3).permute(1, 2, 0, 3, 4)
-    textures = torch.where(flat, paint + 0.2 * (textures * 3).round() - 0.3, textures)
-    layers = torch.cat([textures, random_masks(dice, x, y)[:, :, None]], 2).flatten(0, 1)
+    flat = dice.chance(0.1) | (dice.chance(0.6) & (thrown | (dice.layer == LAYERS - 1)))
+    paint = dice.uniform(-0.1, 1.1, 3).permute(1, 2, 0, 3, 4)
+    shading = dice.uniform(0, 0.25)[:, :, None] * ((textures * 3).round() - 1.5)
+    textures = torch.where(flat[:, :, None], (paint + shading).clamp(0, 1), textures)
+    layers = torch.cat([textures, random_masks(dice, x, y, thrown)[:, :, None]], 2).flatten(0, 1)
     angle, step = dice.uniform(0, 2 * math.pi), dice.spread(0.7, 1.15) * 2 / size
     cos, sin = step * angle.cos(), step * angle.sin()
 

@@ -14,6 +14,8 @@ from slowmo.training.optimizer import Optimizer
 EAGER_STEPS = 3
 """Steps run plainly before capture, so that kernels are chosen and compiled by then."""
 
+QUICK_COMPILE = {"triton.autotune_pointwise": False}
+
 
 class Step:
     """Small networks spend most of an eager GPU step on launching kernels; a graph doesn't."""
@@ -30,8 +32,8 @@ class Step:
         if shared:
             self.loss = DistributedDataParallel(lesson, find_unused_parameters=True)
         if compile:
-            self.draw = torch.compile(self.draw, dynamic=False)
-            self.loss = torch.compile(self.loss, dynamic=False)
+            self.draw = torch.compile(self.draw, dynamic=False, options=QUICK_COMPILE)
+            self.loss = torch.compile(self.loss, dynamic=False, options=QUICK_COMPILE)
         self.rate = torch.zeros((), device=self.device)
         self.progress = torch.zeros((), device=self.device)
         self.last_loss = torch.zeros((), device=self.device)

@@ -7,18 +7,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.blocks import CELL
+from slowmo.model.flow import COARSE_KEYS
 from slowmo.model.network import Motion, Neighbour, Network
 from slowmo.model.slowmonet import Paths, SlowmoNet
 from slowmo.model.warp import compose
 from slowmo.training import scenes
 from slowmo.training.footage import Footage, pick, recolour
 from slowmo.training.lesson import Batch, Lesson, seeded
-from slowmo.training.losses import decibels, flow_loss, frame_loss, predict
+from slowmo.training.losses import decibels, flow_loss, frame_loss, matching_loss, predict
 
 GAP_WEIGHTS = (0, 0, 5, 1.5, 2.5, 0.5, 0.7, 0, 0.7)
 """How often a pair's two frames are this many frames of the clip apart."""
 
-CHAIN = 3
+CHAIN = 4
 """Pairs in a row, so that each can learn its curvature from the others."""
 
 VALIDATION_SAMPLES = 96
@@ -32,8 +33,8 @@ class Supervised(Lesson):
     ) -> None:
         super().__init__(network)
         self.footage = footage
-        self.chains = batch_size // 8 if footage.longest > 2 * CHAIN else 0
-        self.generated = max(1, batch_size // 3)
+        self.chains = batch_size // 9 if footage.longest > 2 * CHAIN else 0
+        self.generated = max(1, round(batch_size / 3.2))
         self.lone = max(1, batch_size - self.generated - CHAIN * self.chains)
         self.gap_weights = torch.tensor(GAP_WEIGHTS, device=footage.device)
         links = [0.0] * (self.generated + self.lone) + [0.0, *[1.0] * (CHAIN - 1)] * self.chains
@@ -62,21 +63,33 @@ class Supervised(Lesson):
         if self.chains:
             parts.append(self._real(self.footage, self.chains, CHAIN))
         frames, times = (torch.cat(each) for each in zip(*parts, strict=True))
-        return *frames.transpose(0, 1).contiguous(), times, made.flow, made.flows_from_t
+        # Compression has taken most of the footage's grain, and flow must not chase it.
+        strength = torch.rand(len(frames), 1, 1, 1, 1, device=device).sub(0.75).clamp(min=0) * 0.06
+        grain = torch.randn_like(frames[:, :, :1]) + 0.4 * torch.randn_like(frames)
+        frames = (frames + strength * grain).clamp(0, 1)
+        # Real clips freeze and drop frames, and then a neighbour's pace says nothing of a curve.
+        luck = torch.rand(2, *times.shape, device=device)
+        paces = torch.where(
+            luck < 0.06, 15 * luck**2, torch.where(luck > 0.97, 0.5 + 50 * (1 - luck), 1)
+        )
+        first, truth, second = frames.transpose(0, 1).contiguous()
+        return first, truth, second, times, paces, made.flow, made.flows_from_t
 
     def _match(self, first: Tensor, second: Tensor) -> Motion:
         both = [each.chunk(2) for each in self.network.encode(torch.cat([first, second]))]
         return self.network.match(*zip(*both, strict=True))
 
     def forward(self, batch: Batch, progress: Tensor) -> Tensor:
-        first, truth, second, t, true_flow, true_flows_from_t = batch
+        first, truth, second, t, paces, true_flow, true_flows_from_t = batch
         network, count, width = self.network, self.generated, first.shape[-1]
         motion = self._match(first, second)
         assert motion.flow is not None
+        before, after = (
+            replace(motion, flow=motion.flow.roll(shift, 0) * pace.repeat(2, 1, 1, 1))
+            for shift, pace in zip((1, -1), paces, strict=True)
+        )
         motion = network.bend(
-            motion,
-            Neighbour(replace(motion, flow=motion.flow.roll(1, 0)), self.follows),
-            Neighbour(replace(motion, flow=motion.flow.roll(-1, 0)), self.follows.roll(-1, 0)),
+            motion, Neighbour(before, self.follows), Neighbour(after, self.follows.roll(-1, 0))
         )
         if isinstance(network, SlowmoNet) and isinstance(motion, Paths):
             levels = motion.levels
@@ -84,6 +97,10 @@ class Supervised(Lesson):
             # Small pictures show which way to go even when the flow is pixels off.
             small = [F.avg_pool2d(frame, CELL) for frame in (first, second, truth)]
             loss = 0.3 * frame_loss(compose(small[0], small[1], carried), small[2]).mean()
+            keys = torch.cat(
+                [side[3][:count, :COARSE_KEYS] for side in (motion.first, motion.second)]
+            )
+            loss = loss + (0.02 + 0.1 * (1 - progress) ** 2) * matching_loss(keys, true_flow).mean()
         else:
             assert motion.flow is not None
             levels, fields, loss = [motion.flow], [network.field(motion, t)], t.new_zeros(())
@@ -96,7 +113,7 @@ class Supervised(Lesson):
             loss = loss + frame_loss(predict(network, first, second, field), truth).mean()
         flow_error = flow_error + flow_loss(fields[0][:count, :4], true_flows_from_t, width).mean()
         # True flow teaches matching quickly; in the end it is the picture that counts.
-        return loss + (0.06 + 0.3 * (1 - progress) ** 3) * flow_error
+        return loss + (0.05 + 0.15 * (1 - progress) ** 3) * flow_error
 
     def validate(self) -> float:
         scores = []

@@ -23,7 +23,8 @@ def hold_out(shots):
     kept, held = [], []
     for frames, weight in shots:
         if len(frames) >= 100:
-            kept.append(Shot(frames[:-9], weight)); held.append(Shot(frames[-9:]))
+            kept.append(Shot(frames[:-9], weight))
+            held.append(Shot(frames[-9:]))
         else:
             kept.append(Shot(frames, weight))
     return kept, held
