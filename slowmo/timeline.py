@@ -138,7 +138,7 @@ class Clock:
     """The true time of every frame of a clip, from timestamps that may be rounded or shared."""
 
     rate: Fraction
-    """The constant rate, or the commonest one."""
+    """The constant rate, or the usual one."""
     stamps: Sequence[int]
     """In ticks, sorted."""
     tick: Fraction
@@ -151,7 +151,7 @@ class Clock:
     ) -> "Clock":
         """`claimed_rate` must fit the stamps to count. The last frame lasts `last_ticks`."""
         rate = _constant_rate(stamps, tick, claimed_rate)
-        clock = cls(rate or _commonest_rate(stamps, tick), stamps, tick, rate is not None, ZERO)
+        clock = cls(rate or _usual_rate(stamps, tick), stamps, tick, rate is not None, ZERO)
         last_duration = last_ticks * tick
         if len(stamps) == 1 and last_duration:
             return cls(1 / last_duration, stamps, tick, True, last_duration)
@@ -195,15 +195,16 @@ def _constant_rate(stamps: Sequence[int], tick: Fraction, claimed: Fraction) -> 
     return next((rate for rate in candidates if rate and error(rate) <= 1), None)
 
 
-def _commonest_rate(stamps: Sequence[int], tick: Fraction) -> Fraction:
+def _usual_rate(stamps: Sequence[int], tick: Fraction) -> Fraction:
     distinct = sorted(set(stamps))
     steps: list[Fraction] = []
     for here, there in pairwise(distinct):
         sharing = bisect_right(stamps, here) - bisect_left(stamps, here)
         steps += [Fraction(there - here, sharing)] * sharing
-    median = sorted(steps)[(len(steps) - 1) // 2]
-    # A mean around the median undoes the rounding of 33.4 ms to 33 and 34.
-    usual = [step for step in steps if abs(step - median) <= median / 8]
+    # The lower quartile, so that where a recording is often idle its busy parts set the rate.
+    short = sorted(steps)[len(steps) // 4]
+    # A mean around it undoes the rounding of 33.4 ms to 33 and 34.
+    usual = [step for step in steps if abs(step - short) <= short / 8]
     rate = len(usual) / (sum(usual) * tick)
     standard = min(_standard_rates(rate), key=lambda candidate: abs(candidate - rate))
     return standard if abs(standard - rate) < rate / 50 else rate.limit_denominator(1001)

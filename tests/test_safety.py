@@ -63,6 +63,13 @@ def test_a_file_cut_in_half_is_refused_unless_salvaged(cli, refused, name):
     assert 4 <= len(read_video("out.mp4")) <= 18
 
 
+def test_a_browser_recording_that_stops_on_a_blocks_first_byte_is_whole(cli):
+    path = write_video("in.mkv", SOURCE[:3], **CUT_FILES["live.mkv"])
+    path.write_bytes(path.read_bytes() + b"\xa3")
+    cli("interpolate", "in.mkv")
+    assert len(read_video("in_2x.mp4")) == 6
+
+
 def test_an_mp4_cut_between_packets_is_refused(refused):
     path = write_video("in.mp4", NOISE, **CUT_FILES["in.mp4"])
     with av.open(path) as container:

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import av
 import clips
 import numpy as np
 import pytest
@@ -107,6 +108,19 @@ def test_sound_well_outside_the_picture_is_kept(cli):
     write_video("in.mkv", STILL, times=1 + np.arange(25) / 25, sound=sound, sound_codec="flac")
     cli("interpolate", "in.mkv", "-o", "out.mp4", "--slow", 2)
     assert beep_times("out.mp4") == pytest.approx([0.4, 5.4], abs=0.03)
+
+
+def test_fonts_travel_from_mkv_to_mkv(cli):
+    with opened(write_video("plain.mkv", STILL)) as plain, av.open("in.mkv", "w") as output:
+        picture = output.add_stream_from_template(plain.streams.video[0])
+        output.add_attachment("font.ttf", "font/ttf", b"glyphs")
+        for packet in filter(lambda packet: packet.size, plain.demux()):
+            packet.stream = picture
+            output.mux(packet)
+    cli("interpolate", "in.mkv", "-o", "out.mkv")
+    with opened("out.mkv") as result:
+        assert [font.data for font in result.streams.attachments] == [b"glyphs"]
+    assert "attachment" in cli("interpolate", "in.mkv").stderr
 
 
 def test_no_audio(cli):

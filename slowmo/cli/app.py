@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from slowmo.cli.demo import demo
 from slowmo.cli.interpolate import interpolate
 from slowmo.cli.train import train
 
-COMMANDS = [interpolate, bench, train, demo]
+COMMANDS: list[Callable[..., None]] = [interpolate, bench, train, demo]
 
 app = typer.Typer(
     add_completion=False,

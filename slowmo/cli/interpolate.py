@@ -93,7 +93,7 @@ def interpolate(
                 typer.echo(json.dumps({"input": source, "error": str(error)}))
             if not several:
                 raise
-            common.complain(error)
+            common.complain(error if source in str(error) else SlowmoError(f"{source}: {error}"))
             failed = True
             continue
         narrator.finished(report)

@@ -45,7 +45,7 @@ class Clip(ABC):
     name: str
     picture: Picture
     rate: Fraction
-    """Frames a second; the commonest rate if it varies, and fields a second if interlaced."""
+    """Frames a second; the usual rate if it varies, and fields a second if interlaced."""
     duration: Fraction | None
     """None for a pipe."""
     variable_rate = False

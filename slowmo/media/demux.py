@@ -1,7 +1,7 @@
 """Opening a media file so that it can open nothing else, and reading its packets."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -52,21 +52,36 @@ def fraction(value: Any) -> Fraction:
     return Fraction(value.numerator, value.denominator) if value else Fraction(0)
 
 
-def packets(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
-    """The streams' packets, with time running on where joined broadcast files restart it."""
+def _demuxed(
+    container: InputContainer, streams: Iterable[Stream], on_damage: Callable[[], None] | None
+) -> Iterator[av.Packet]:
+    try:
+        yield from (packet for packet in container.demux(*streams) if packet.size)
+    except av.InvalidDataError:
+        if on_damage:
+            on_damage()
+
+
+def packets(
+    container: InputContainer,
+    streams: Sequence[Stream],
+    on_damage: Callable[[], None] | None = None,
+) -> Iterator[av.Packet]:
+    """The streams' packets, with time running on where joined broadcast files restart it.
+
+    They end where the container can't be followed any further, after a call to `on_damage`.
+    """
     if container.format.name not in _RESTARTING_FORMATS:
         for stream in set(container.streams) - set(streams):
             stream.discard = Discard.all
-        yield from (packet for packet in container.demux(*streams) if packet.size)
+        yield from _demuxed(container, streams, on_damage)
         return
     # Every reader follows the same streams, so that all agree on the shifts.
     followed = {*streams, *container.streams.video, *container.streams.audio}
     shifts = [0]
     part: dict[int, int] = {}
     expected: dict[int, int] = {}
-    for packet in container.demux(*followed):
-        if not packet.size:
-            continue
+    for packet in _demuxed(container, followed, on_damage):
         index = packet.stream.index
         part.setdefault(index, len(shifts) - 1)
         if packet.stream.type == "subtitle":  # Too sparse to tell a gap from a restart.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
@@ -33,8 +33,8 @@ class PipedClip(Clip):
 
     def __init__(self, head: bytes, pipe: BinaryIO, name: str, salvage: bool) -> None:
         self.name, self.duration, self.salvage = name, None, salvage
-        self._pipe: Any = _Counted(head, pipe)
-        self._container = open_container(self._pipe, name)
+        self._pipe = _Counted(head, pipe)
+        self._container = open_container(cast(BinaryIO, self._pipe), name)
         stream = self._container.streams.video[0]
         check_size(name, stream.codec_context.width, stream.codec_context.height)
         self._interval = fraction(stream.time_base)

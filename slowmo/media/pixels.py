@@ -80,13 +80,12 @@ def format_name(form: Form) -> str:
 def plane_views(frame: av.VideoFrame, form: Form) -> list[np.ndarray]:
     """Views of a frame in `format_name(form)`, in our order."""
     packed = 2 if form.family == "grey" and form.alpha else 1
-    views = [
-        np.frombuffer(
-            plane, form.dtype, plane.height * plane.line_size // form.dtype.itemsize
-        ).reshape(plane.height, -1)[:, channel : plane.width * packed : packed]
-        for plane in frame.planes
-        for channel in range(packed)
-    ]
+    views = []
+    for plane in frame.planes:
+        padded: Any = plane
+        row = plane.line_size // form.dtype.itemsize
+        rows = np.frombuffer(padded, form.dtype, plane.height * row).reshape(plane.height, row)
+        views += [rows[:, channel : plane.width * packed : packed] for channel in range(packed)]
     return [views[i] for i in _GBR_TO_RGB[: len(views)]] if form.family == "rgb" else views
 
 

@@ -39,7 +39,9 @@ def _matroska(file: BinaryIO, size: int) -> bool:
         length = marked - marker
         if length == marker - 1:  # Live recordings leave lengths open, so look inside.
             continue
-        if length < 0 or file.tell() + length > size:
+        if length < 0:  # A browser's last chunk stops just after the first byte of a block.
+            return False
+        if file.tell() + length > size:
             return element != 0
         if element == _MATROSKA_SEGMENT:
             return False

@@ -1,10 +1,9 @@
-"""Reading a video file: one pass over its packets for the timing, then decoding on demand."""
+"""Reading a video file: its timing from an index of its packets, then decoding on demand."""
 
-from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -19,6 +18,7 @@ from slowmo.frame import Frame
 from slowmo.media.clip import ENDS_EARLY, Clip, check_size
 from slowmo.media.demux import fraction, open_container, packets
 from slowmo.media.fields import Timed, split_fields
+from slowmo.media.index import scan
 from slowmo.media.pixels import Converter
 from slowmo.media.sidedata import picture_of
 from slowmo.media.truncation import ends_early
@@ -50,74 +50,6 @@ def main_stream(container: InputContainer, name: str) -> av.VideoStream:
     )
 
 
-@dataclass
-class _Index:
-    """What one pass over the packets shows, with no decoding."""
-
-    stamps: "array[int]" = field(default_factory=lambda: array("q"))
-    keyframes: list[tuple[int, int]] = field(default_factory=list)
-    """Stamp and packet number."""
-    stamped: bool = True
-    """Whether decoded frames will carry these stamps; if not, they are counted."""
-    last_ticks: int = 0
-    sound_start: Fraction | None = None
-    sound_end: Fraction | None = None
-    cut_short: bool = False
-
-
-def _scan(container: InputContainer, stream: av.VideoStream, size: int) -> _Index:
-    index = _Index()
-    kind = container.format.name.split(",")[0]
-    tick = fraction(stream.time_base)
-    ends: dict[av.stream.Stream, int] = {}
-    decode_stamps: list[int | None] = []
-    number = last_byte = 0
-    latest = None
-    for packet in packets(container, list(container.streams)):
-        stamp = packet.pts
-        if stamp is not None:
-            end = stamp + (packet.duration or 0)
-            ends[packet.stream] = max(end, ends.get(packet.stream, end))
-            if packet.stream.type == "audio" and index.sound_start is None:
-                index.sound_start = max(stamp, 0) * fraction(packet.time_base)
-        if packet.stream is not stream:
-            continue
-        # Joining transport streams upsets their counters, which flags healthy packets.
-        index.cut_short |= packet.is_corrupt and kind != "mpegts"
-        index.stamped &= stamp is not None and kind != "avi"
-        last_byte = (packet.pos or 0) + packet.size
-        if packet.is_keyframe:
-            index.keyframes.append((stamp or 0, number))
-        if not packet.is_discard:
-            decode_stamps.append(packet.dts)
-            index.stamps.append(stamp or 0)
-            if latest is None or (stamp or 0) >= latest:
-                latest, index.last_ticks = stamp or 0, packet.duration or 0
-        number += 1
-    if not index.stamped:
-        # AVI marks a dropped frame only by a gap in its decoding stamps.
-        step = 1 / ((fraction(stream.guessed_rate) or 25) * tick)
-        counted = (round(n * step) for n in range(len(decode_stamps)))
-        index.stamps = array("q", [s or 0 for s in decode_stamps] if kind == "avi" else counted)
-        index.keyframes, index.last_ticks = [], 0
-    index.stamps = array("q", sorted(index.stamps))
-    seconds = {track: end * fraction(track.time_base) for track, end in ends.items()}
-    index.sound_end = max(
-        (s for track, s in seconds.items() if track.type == "audio"), default=None
-    )
-    if kind == "yuv4mpegpipe":
-        index.cut_short |= last_byte < size
-    elif kind == "mov":
-        entries = stream.index_entries
-        index.cut_short |= len(entries) > 0 and entries[len(entries) - 1].pos >= size
-        if stream.duration and latest is not None:
-            # With reordered frames a packet's own duration belongs to another frame.
-            index.last_ticks = (stream.start_time or 0) + stream.duration - latest
-    elif kind in ("flv", "mxf", "asf") and container.duration and ends:
-        index.cut_short |= Fraction(container.duration, av.time_base) - max(seconds.values()) > 1
-    return index
-
-
 class VideoClip(Clip):
     def __init__(self, path: Path, name: str, salvage: bool = False) -> None:
         self.container, self.name, self.salvage = path, name, salvage
@@ -138,10 +70,7 @@ class VideoClip(Clip):
             tick, claimed_rate = fraction(stream.time_base), fraction(stream.guessed_rate)
             pixel_aspect = fraction(stream.sample_aspect_ratio) or ONE
             flagged_interlaced = context.field_order in _INTERLACED_FIELD_ORDERS
-            try:
-                self._index = _scan(container, stream, path.stat().st_size)
-            except av.FFmpegError:
-                raise SlowmoError(f"{name} is too damaged to read: get a whole copy.") from None
+            self._index = scan(container, stream, path.stat().st_size)
         if self._index.cut_short:
             self.note_damage(ENDS_EARLY)
         with closing(self._decoded(0)) as decoded:
@@ -184,7 +113,7 @@ class VideoClip(Clip):
             decoder = av.CodecContext.create(_ALPHA_DECODERS[self.codec], "r")
         return decoder
 
-    def _decoded(self, first_packet: int) -> Iterator[av.VideoFrame]:
+    def _decoded(self, first_packet: int) -> Generator[av.VideoFrame, None, None]:
         with open_container(self._path, self.name) as container:
             stream = main_stream(container, self.name)
             decoder = self._decoder(stream)
@@ -205,7 +134,7 @@ class VideoClip(Clip):
 
     def _first_packet(self, start: Fraction) -> int:
         """Two keyframes back, since a keyframe's neighbours may lean on the frames before it."""
-        stamp = (start + self.origin) / self._clock.tick
+        stamp = (start + self.origin) // self._clock.tick
         keyframes = self._index.keyframes
         position = bisect_right(keyframes, stamp, key=lambda keyframe: keyframe[0]) - 2
         return keyframes[position][1] if position > 0 else 0

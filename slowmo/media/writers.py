@@ -26,6 +26,9 @@ _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".
 _CLASSIC_TIFF_BYTES = 4_000_000_000
 _PROGRESSIVE = 1
 
+EncodingError = av.FFmpegError
+"""What a writer raises, besides `OSError`, when FFmpeg refuses something."""
+
 
 class Writer(ABC):
     """Takes frames in the source's form, one after another at a constant rate."""
@@ -232,7 +235,7 @@ def open_writer(
             output = cleanup.enter_context(_open_output(path, encoding.kind))
             writer_type = GifWriter if encoding.kind == ".gif" else VideoWriter
             writer = writer_type(output, source, encoding, rate)
-        tracks = carriage and Tracks(carriage, encoding.kind, output, cleanup)
+        tracks = Tracks(carriage, encoding.kind, output, cleanup) if carriage else None
         writer.losses = tracks.losses if tracks else []
         if isinstance(writer, VideoWriter):
             writer.start(tracks)

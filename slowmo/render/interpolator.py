@@ -1,11 +1,12 @@
 """Frames between two arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from slowmo.errors import UsageError
 from slowmo.frame import Frame, measure_levels
@@ -43,16 +44,15 @@ class Interpolator:
         if np.array_equal(*arrays):
             ends = dict.fromkeys(times, arrays[0])
         inside = [t for t in times if t not in ends]
-        made = iter(())
+        made: Iterator[list[Tensor]] = iter(())
         if inside:
             stills = [prepare(self.engine, replace(frame, form=form)).still for frame in frames]
             made = self.engine.render(self.engine.plan(self.engine.match(*stills)), inside)
-        return [
-            ends[t].copy()
-            if t in ends
-            else Frame(restored(next(made), form), form).to_array().reshape(arrays[0].shape)
+        results = (
+            ends[t] if t in ends else Frame(restored(next(made), form), form).to_array()
             for t in times
-        ]
+        )
+        return [result.astype(arrays[0].dtype).reshape(arrays[0].shape) for result in results]
 
 
 def _check(first: np.ndarray, second: np.ndarray, times: list[float]) -> None:

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 import torch.nn.functional as F
+from torch import Tensor
 
 from slowmo.frame import Frame
 from slowmo.render.view import fit, rgb_view
@@ -14,12 +15,12 @@ from slowmo.render.windows import windows
 
 MOST_REPEATS = 7
 _LONGEST_REPEAT_SECONDS = Fraction(1, 7)
-"""Animation runs down to about 8 pictures a second. Longer than this, and than 4 frames, is a hold."""
+"""Animation goes down to about 8 pictures a second. Longer, and over 4 frames, is a hold."""
 _SHORTEST_STAND_SECONDS = Fraction(1, 4)
 _THUMBNAIL_PIXELS = 320 * 180
 _BLOCK = 4
-_OVERALL_RATIO, _LOCAL_RATIO = 0.4, 0.4
-_MOST_NOISE = 0.03
+_MOST_NOISE = 0.025
+_TURNING_COSINE = -0.7
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class Change:
     overall: float
     local: float
     """In the block that changed most, so that one small moving thing counts."""
+    direction: Tensor | None = None
+    """The signed difference, at unit length."""
+
+
+_PLAINLY_SMALLER = Change(0.35, 0.25)
+_SMALLER = Change(0.7, 0.48)
+"""A repeat's change over that of the new pictures around it: compression makes it far from 0."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,8 @@ class Step:
 
 
 def _steps(frames: Iterable[Frame]) -> Iterator[Step]:
-    previous, thumbnail = None, None
+    previous: Frame | None = None
+    thumbnail: Tensor | None = None
     for frame in frames:
         if previous is not None and all(map(np.array_equal, frame.planes, previous.planes)):
             yield Step(frame, Change(0, 0), identical=True)
@@ -53,57 +62,60 @@ def _steps(frames: Iterable[Frame]) -> Iterator[Step]:
         if earlier is None:
             yield Step(frame)
             continue
-        difference = (thumbnail - earlier).abs_().mean(0, keepdim=True)
-        blocks = F.avg_pool2d(difference, _BLOCK, ceil_mode=True)
-        yield Step(frame, Change(float(blocks.square().mean().sqrt()), float(blocks.max())))
+        difference = thumbnail - earlier
+        direction = F.normalize(difference.sum(0).flatten(), dim=0)
+        blocks = F.avg_pool2d(difference.abs_().mean(0, keepdim=True), _BLOCK, ceil_mode=True)
+        overall, local = float(blocks.square().mean().sqrt()), float(blocks.max())
+        yield Step(frame, Change(overall, local, direction))
 
 
-def _far_smaller(change: Change, bounds: Sequence[Change]) -> bool:
-    return change.overall < _MOST_NOISE and all(
-        change.overall < _OVERALL_RATIO * bound.overall
-        and change.local < _LOCAL_RATIO * bound.local
-        for bound in bounds
+def _below(change: Change, bound: Change, ratio: Change) -> bool:
+    return (
+        change.overall < ratio.overall * bound.overall and change.local < ratio.local * bound.local
     )
 
 
-def _is_repeat(
-    before: Sequence[Change | None], own: Change, after: Sequence[Change | None], longest: int
-) -> bool:
-    """Whether it lies in a short run of changes far smaller than those on either side."""
+def _far_smaller(run: Change, sides: Sequence[Sequence[Change]]) -> bool:
+    """`sides` holds the changes before and after the run, nearest first; one at a clip's end."""
+    if run.overall > _MOST_NOISE or not all(_below(run, side[0], _SMALLER) for side in sides):
+        return False
+    if all(_below(run, side[0], _PLAINLY_SMALLER) for side in sides):
+        return True
+    # Real motion is small too where it turns round, starts or stops.
+    if len(sides) == 1:
+        bound, *beyond = sides[0]
+        return bool(beyond) and _below(beyond[0], bound, _SMALLER)
+    into, out = (side[0].direction for side in sides)
+    return into is not None and out is not None and float(into @ out) > _TURNING_COSINE
 
-    def worst(run: Change, other: Change | None) -> Change:
-        other = other or run
+
+def _is_repeat(before: Sequence[Change], own: Change, after: Sequence[Change], most: int) -> bool:
+    """Whether it lies in a run of at most `most` changes far smaller than those on either side."""
+
+    def worst(run: Change, other: Change) -> Change:
         return Change(max(run.overall, other.overall), max(run.local, other.local))
 
-    for back, earlier in enumerate(accumulate(before[: longest - 1], worst, initial=own)):
-        if None in before[:back]:
-            break
-        for on, run in enumerate(accumulate(after[: longest - 1 - back], worst, initial=earlier)):
-            bounds = [bound for bound in (*before[back : back + 1], *after[on : on + 1]) if bound]
-            if bounds and _far_smaller(run, bounds):
+    for back, earlier in enumerate(accumulate(before[: most - 1], worst, initial=own)):
+        for on, run in enumerate(accumulate(after[: most - 1 - back], worst, initial=earlier)):
+            sides = [side for side in (before[back:], after[on:]) if side]
+            if sides and _far_smaller(run, sides):
                 return True
     return False
 
 
 def _without_repeats(steps: Iterable[Step], rate: Fraction) -> Iterator[Step]:
-    longest = min(max(3, round(_LONGEST_REPEAT_SECONDS * rate) - 1), MOST_REPEATS)
+    most = min(max(3, round(_LONGEST_REPEAT_SECONDS * rate) - 1), MOST_REPEATS)
     kept: Step | None = None
-    for before, step, after in windows(steps, longest):
-        if kept is not None and step.change is not None:
-            earlier, later = [s.change for s in before], [s.change for s in after]
-            moves = any(change and change.local for change in (*earlier, *later))
-            if (
-                moves
-                and len(kept.repeats) < longest
-                and _is_repeat(earlier, step.change, later, longest)
-            ):
-                frame = kept.frame.at(kept.frame.time, step.frame.end - kept.frame.time)
-                kept = replace(kept, frame=frame, repeats=(*kept.repeats, step.frame.time))
-                continue
-        if kept is not None:
+    for before, step, after in windows(steps, most + 1):
+        earlier, later = ([s.change for s in side if s.change] for side in (before, after))
+        if kept and step.change and _is_repeat(earlier, step.change, later, most):
+            frame = kept.frame.at(kept.frame.time, step.frame.end - kept.frame.time)
+            kept = replace(kept, frame=frame, repeats=(*kept.repeats, step.frame.time))
+            continue
+        if kept:
             yield kept
         kept = step
-    if kept is not None:
+    if kept:
         yield kept
 
 

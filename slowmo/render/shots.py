@@ -17,7 +17,7 @@ from slowmo.render.repeats import Step
 from slowmo.render.view import rgb_view
 from slowmo.render.windows import windows
 
-_CONTEXT_PICTURES = cuts.REACH + cadence.REACH + 3
+_CONTEXT_PICTURES = cadence.REACH + 4
 CONTEXT_FRAMES = (_CONTEXT_PICTURES + 2) * (repeats.MOST_REPEATS + 1)
 """No output frame depends on a source frame further from it than this."""
 
@@ -44,7 +44,9 @@ class Span:
     """These are the frame's own, unless an uneven cadence of repeats was evened out."""
     repeats: tuple[Fraction, ...] = ()
     pair: Pair | None = None
-    """None where nothing moves, at a cut and at the end."""
+    """None where nothing moves, in a dissolve, at a cut and at the end."""
+    following: Frame | None = None
+    """The next picture, unless it is the same or starts another shot."""
     evidence: cuts.Evidence = field(default_factory=cuts.Evidence)
     cut: bool = False
     """Whether the next picture starts another shot."""
@@ -99,24 +101,27 @@ def _matched(engine: Engine, steps: Iterable[Step], weigh: bool) -> Iterator[Spa
         if after and not after[0].identical:
             first, second = first or prepare(engine, frame), prepare(engine, after[0].frame)
             pair = engine.match(first.still, second.still)
-            span = replace(span, pair=pair)
+            span = replace(span, pair=pair, following=after[0].frame)
             if weigh:
                 with torch.inference_mode():
                     span = replace(
                         span, evidence=cuts.weigh(first.sketch, second.sketch, pair.flow)
                     )
             first = second
-        elif step.repeats:
-            first = None
         yield span
 
 
 def _with_cuts(spans: Iterable[Span], seams: Collection[Fraction]) -> Iterator[Span]:
-    for before, span, after in windows(spans, cuts.REACH):
-        earlier, later = ([s.evidence for s in side if not s.last] for side in (before, after))
-        candidate = span.pair is not None and span.end not in seams
-        cut = candidate and cuts.is_cut(earlier, span.evidence, later)
-        yield replace(span, pair=None, cut=True) if cut else span
+    for before, span, after in windows(spans, 1):
+        earlier, later = (
+            next((s.evidence for s in x if not s.last), None) for x in (before, after)
+        )
+        verdict = cuts.judge(earlier, span.evidence, later)
+        if verdict is cuts.Verdict.DISSOLVE:
+            span = replace(span, pair=None)
+        elif verdict is cuts.Verdict.CUT and span.end not in seams:
+            span = replace(span, pair=None, following=None, cut=True)
+        yield span
 
 
 def _pace(span: Span) -> cadence.Pace:

@@ -40,10 +40,14 @@ def _synthesised(
     if not elapsed:
         return
     if span.pair is not None:
-        pairs = [neighbour and neighbour.pair for neighbour in (before, after)]
+        pairs = [n.pair if n else None for n in (before, after)]
         lengths = [float(n.duration / span.duration) if n else 1.0 for n in (before, after)]
         plan = engine.plan(span.pair, pairs[0], pairs[1], lengths[0], lengths[1])
         yield from engine.render(plan, [float(time / span.duration) for time in elapsed])
+    elif span.following is not None:
+        ends = list(zip(warpable(span.frame), warpable(span.following), strict=True))
+        for time in elapsed:
+            yield [a.float().lerp(b.float(), float(time / span.duration)) for a, b in ends]
     elif (
         (span.cut or span.last)
         and before is not None

@@ -1,0 +1,63 @@
+"""The Python names."""
+
+import clips
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import slowmo
+
+
+@pytest.fixture(scope="module")
+def model():
+    return slowmo.Interpolator(None, quality="balanced", device="auto", precision="auto")
+
+
+def test_interpolate_takes_the_options_as_keywords_and_prints_nothing(here, capfd):
+    clips.write_video("in.mp4", clips.pan([0, 2, 4]))
+    report = slowmo.interpolate(here / "in.mp4", "out.mp4", factor=8, slow=2, no_audio=True)
+    assert (report.frames, report.fps, len(clips.read_video("out.mp4"))) == (24, 100, 24)
+    assert capfd.readouterr() == ("", "")
+    with pytest.raises(slowmo.SlowmoError, match="exists"):
+        slowmo.interpolate("in.mp4", "out.mp4")
+    with pytest.raises(ValueError, match="--cuts"):
+        slowmo.interpolate("in.mp4", cuts="never")
+
+
+def test_between_moves_the_picture(model):
+    first, second = clips.pan([0, 8])
+    frames = model.between(first, second, [0, 0.75, 0.25, 1])
+    assert clips.positions(frames) == pytest.approx([0, 6, 2, 8], abs=0.25)
+    assert np.array_equal(frames[0], first) and frames[0] is not first
+
+
+@settings(max_examples=30)
+@given(
+    st.integers(1, 40),
+    st.integers(1, 40),
+    st.sampled_from([(), (1,), (2,), (3,), (4,), (6,)]),
+    st.sampled_from(["uint8", "uint16", ">u2", "int16", "int32", "float16", "float32", "float64"]),
+)
+def test_between_keeps_any_shape_and_type_and_leaves_its_inputs(model, height, width, more, dtype):
+    pair = np.random.default_rng(0).integers(1, 100, (2, height, width, *more)).astype(dtype)
+    pair = pair[:, ::-1]
+    pair.flags.writeable = False
+    (made,) = model.between(pair[0], pair[1], [0.5])
+    assert (made.shape, made.dtype) == (pair[0].shape, pair.dtype)
+    assert np.isfinite(made).all()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "times"),
+    [
+        (np.zeros((8, 8)), np.zeros((8, 9)), [0.5]),
+        (np.zeros((8, 8)), np.zeros((8, 8), "uint8"), [0.5]),
+        (np.zeros(8), np.zeros(8), [0.5]),
+        (np.zeros((8, 8)), np.zeros((8, 8)), [1.5]),
+        (np.zeros((8, 8)), np.zeros((8, 8)), [float("nan")]),
+    ],
+)
+def test_between_refuses_what_makes_no_sense(model, first, second, times):
+    with pytest.raises(slowmo.UsageError):
+        model.between(first, second, times)
