@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import av
 import clips
 import numpy as np
 import pytest
@@ -95,8 +94,21 @@ def test_hevc_in_mp4_has_the_tag_that_apple_players_need(cli):
     assert b"hvc1" in Path("in_2x.mp4").read_bytes()
 
 
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_hevc_clips_too_short_to_reorder(cli, count):
+    write_video("in.mp4", SOURCE[:1] * count)
+    cli("interpolate", "in.mp4", "--codec", "hevc", "--factor", 1)
+    assert clips.frame_times("in_1x.mp4") == pytest.approx(np.arange(count) / 25)
+
+
+def test_float_frames_are_never_called_lossless_in_a_video(cli):
+    tifffile.imwrite("in.tif", clips.scenery()[..., 0])
+    assert ".tif" in cli("interpolate", "in.tif", "-o", "out.mkv", "--lossless", status=1).stderr
+    assert "clipped to 0..1" in cli("interpolate", "in.tif", "-o", "out.mkv").stderr
+
+
 def test_nvenc_without_a_gpu_is_explained(cli):
-    if av.Codec("h264_nvenc", "w") and Path("/dev/nvidiactl").exists():
+    if Path("/dev/nvidiactl").exists():
         pytest.skip("there is a GPU")
     write_video("in.mp4", SOURCE)
     assert "NVIDIA" in cli("interpolate", "in.mp4", "--codec", "h264_nvenc", status=1).stderr

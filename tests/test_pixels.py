@@ -37,10 +37,9 @@ def bars():
     ],
 )
 def test_still_bars_do_not_flicker_and_keep_their_tags(cli, tagged):
-    # One level of noise in a corner makes the model work on every pair.
     pictures = [bars() for _ in range(4)]
     for number, picture in enumerate(pictures):
-        picture[:2, :2] += 2 * number
+        picture[:2, :2] += 2 * number  # A trace of noise, as compression leaves.
     write_video("in.mp4", pictures, options={"qp": "0"}, **tagged)
     cli("interpolate", "in.mp4", "-o", "out.mp4", "--factor", 4, "--lossless")
     cli("interpolate", "in.mp4", "--factor", 4)
@@ -49,6 +48,14 @@ def test_still_bars_do_not_flicker_and_keep_their_tags(cli, tagged):
         for made, true in zip(planes(frame), planes(source), strict=True):
             assert np.abs(made.astype(int) - true)[8:].max() <= 1
     assert tags(decode("out.mp4")[1]) == tags(decode("in_4x.mp4")[1]) == tags(source)
+
+
+def test_flat_colours_beside_motion_keep_their_exact_values(cli):
+    pictures = [np.vstack([strip, bars()]) for strip in pan([0, 3, 6], size=(32, 96))]
+    write_video("in.mp4", pictures, options={"qp": "0"})
+    cli("interpolate", "in.mp4", "-o", "out.mp4", "--factor", 4, "--lossless")
+    middles = read_video("out.mp4")[:, 48:, 8::16]
+    assert (middles == read_video("in.mp4")[0, 48:, 8::16]).all()
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.mov", "out.webm", "out.gif", "out/"])

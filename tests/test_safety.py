@@ -114,6 +114,11 @@ def test_a_damaged_image_is_named_or_bridged(cli, refused, ending):
     assert len(read_video("in_2x.mp4")) == 6
 
 
+def test_a_timestamp_that_would_make_days_of_video(refused):
+    write_video("in.mkv", SOURCE[:3], times=[0, 0.04, 400_000], codec="ffv1")
+    assert "timestamps" in refused("in.mkv")
+
+
 def test_files_with_no_video(refused):
     Path("empty.mp4").touch()
     Path("text.mp4").write_text("Dear diary, nothing moved today.\n" * 100)

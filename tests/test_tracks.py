@@ -123,6 +123,25 @@ def test_fonts_travel_from_mkv_to_mkv(cli):
     assert "attachment" in cli("interpolate", "in.mkv").stderr
 
 
+@pytest.mark.parametrize("name", ["out.mp4", "out.webm"])
+def test_surround_sound_keeps_its_channels(cli, name):
+    with av.open("in.mkv", "w") as output, opened(write_video("plain.mkv", STILL)) as plain:
+        picture = output.add_stream_from_template(plain.streams.video[0])
+        stream = output.add_stream("ac3", SAMPLE_RATE, layout="5.1(side)")
+        tones = np.float32([tone(1, hertz) for hertz in (300, 400, 500, 60, 700, 800)]) / 2
+        frame = av.AudioFrame.from_ndarray(tones, "fltp", "5.1(side)")
+        frame.sample_rate, frame.pts = SAMPLE_RATE, 0
+        output.mux(stream.encode(frame) + stream.encode(None))
+        for packet in filter(lambda packet: packet.size, plain.demux()):
+            packet.stream = picture
+            output.mux(packet)
+    cli("interpolate", "in.mkv", "-o", name, "--slow", 2)
+    with opened(name) as result:
+        channels = np.hstack([frame.to_ndarray() for frame in result.decode(audio=0)])
+    pitches = [clips.pitch(channel) for channel in channels]
+    assert pitches == pytest.approx([300, 400, 500, 60, 700, 800], rel=0.03, abs=8)
+
+
 def test_no_audio(cli):
     write_video("in.mp4", STILL, sound={"eng": tone(1)})
     result = cli("interpolate", "in.mp4", "--no-audio")

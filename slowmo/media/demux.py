@@ -1,6 +1,7 @@
 """Opening a media file so that it can open nothing else, and reading its packets."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -25,6 +26,8 @@ _SANDBOX = {
     "protocol_whitelist": "file",
     "pattern_type": "none",
 }
+# Only the image reader knows that last option, and av 19 warns for all the others.
+warnings.filterwarnings("ignore", ".*did not use these options.*pattern_type")
 _RESTARTING_FORMATS = ("mpegts", "mpeg")
 _LONGEST_BROADCAST_GAP_SECONDS = 10
 
@@ -60,6 +63,8 @@ def _demuxed(
     except av.InvalidDataError:
         if on_damage:
             on_damage()
+    except IndexError:  # At the end, av tries to flush any stream that appeared along the way.
+        return
 
 
 def packets(

@@ -101,7 +101,7 @@ def _holds_alpha(name: str, kind: str) -> bool:
 def _exact_format(name: str, kind: str, picture: Picture) -> tuple[str, str] | None:
     """The encoder and pixel format with which a codec stores this very form, if it can."""
     codec, form = codecs.CODECS[name], picture.form
-    if not codec.lossless or (codec.even_only and _is_odd(picture, form)):
+    if not codec.lossless or form.bits == 32 or (codec.even_only and _is_odd(picture, form)):
         return None
     if form.alpha and not _holds_alpha(name, kind):
         return None

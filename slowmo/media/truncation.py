@@ -74,6 +74,13 @@ def _gif(file: BinaryIO, size: int) -> bool:
     return False
 
 
+def _png(file: BinaryIO, size: int) -> bool:
+    file.seek(8)
+    while len(header := file.read(8)) == 8 and header[4:] != b"IEND":
+        file.seek(int.from_bytes(header[:4]) + 4, os.SEEK_CUR)
+    return header[4:] != b"IEND"
+
+
 def _transport_stream(packet_size: int) -> Callable[[BinaryIO, int], bool]:
     return lambda _, size: size % packet_size != 0
 
@@ -87,6 +94,8 @@ def _checker(head: bytes) -> Callable[[BinaryIO, int], bool] | None:
         return _riff
     if head.startswith(b"GIF8"):
         return _gif
+    if head.startswith(b"\x89PNG"):
+        return _png
     for packet_size in (188, 192):
         if head[packet_size - 188 :: packet_size][:3] == bytes([_TS_SYNC] * 3):
             return _transport_stream(packet_size)

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ SOUND_OVERHANG_SECONDS = Fraction(1, 2)
 
 # FFmpeg's own decoders ignore the alpha that WebM stores beside each frame.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_LONGEST_GAP_SECONDS = 6 * 3600
 _INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
 
 
@@ -90,6 +91,8 @@ class VideoClip(Clip):
         if index.stamped and first.pts is not None:
             # A recording that began between keyframes starts with packets that show nothing.
             stamps = stamps[min(bisect_left(stamps, first.pts), len(stamps) - 1) :]
+        if max((b - a for a, b in pairwise(stamps)), default=0) * tick > _LONGEST_GAP_SECONDS:
+            raise SlowmoError(f"{self.name} has damaged timestamps, hours apart: get a whole copy.")
         self._clock = Clock.from_stamps(
             stamps, tick, claimed_rate, 0 if self.damage else index.last_ticks
         )
@@ -99,11 +102,12 @@ class VideoClip(Clip):
             self.rate *= 2
         picture_start = stamps[0] * tick
         lead = ZERO if index.sound_start is None else picture_start - index.sound_start
-        self._lead = round(lead * self.rate) / self.rate if lead > SOUND_OVERHANG_SECONDS else ZERO
+        leads = SOUND_OVERHANG_SECONDS < lead < _LONGEST_GAP_SECONDS
+        self._lead = round(lead * self.rate) / self.rate if leads else ZERO
         self.origin = picture_start - self._lead
         self.duration = self._lead + self._clock.end
         sound_end = ZERO if index.sound_end is None else index.sound_end - self.origin
-        if sound_end - self.duration > SOUND_OVERHANG_SECONDS:
+        if SOUND_OVERHANG_SECONDS < sound_end - self.duration < _LONGEST_GAP_SECONDS:
             self.sound_end = sound_end
 
     def _decoder(self, stream: av.VideoStream) -> Any:

@@ -19,6 +19,7 @@ _LONGEST_REPEAT_SECONDS = Fraction(1, 7)
 _SHORTEST_STAND_SECONDS = Fraction(1, 4)
 _THUMBNAIL_PIXELS = 320 * 180
 _BLOCK = 4
+_TRACE = 2.5 / 255
 _MOST_NOISE = 0.025
 _TURNING_COSINE = -0.7
 
@@ -45,8 +46,17 @@ class Step:
     change: Change | None = None
     identical: bool = False
     """Whether every sample equals the previous frame's."""
+    faint: bool = False
+    """Whether none differs by more than a trace of noise, so that there is no motion to find."""
     repeats: tuple[Fraction, ...] = ()
     """The times of the repeats that followed it; the frame's duration covers them."""
+
+
+def _differs_by_a_trace(first: Frame, second: Frame) -> bool:
+    black, white, gamma = first.form.levels
+    trace = _TRACE ** (1 / gamma) * (white - black) * (first.form.peak or 1)
+    pairs = zip(first.planes, second.planes, strict=True)
+    return all((np.maximum(a, b) - np.minimum(a, b)).max() <= trace for a, b in pairs)
 
 
 def _steps(frames: Iterable[Frame]) -> Iterator[Step]:
@@ -56,17 +66,17 @@ def _steps(frames: Iterable[Frame]) -> Iterator[Step]:
         if previous is not None and all(map(np.array_equal, frame.planes, previous.planes)):
             yield Step(frame, Change(0, 0), identical=True)
             continue
-        earlier = thumbnail
-        previous = frame
+        earlier, last, previous = thumbnail, previous, frame
         thumbnail = rgb_view(frame, fit(frame.height, frame.width, _THUMBNAIL_PIXELS))
-        if earlier is None:
+        if earlier is None or last is None:
             yield Step(frame)
             continue
         difference = thumbnail - earlier
         direction = F.normalize(difference.sum(0).flatten(), dim=0)
         blocks = F.avg_pool2d(difference.abs_().mean(0, keepdim=True), _BLOCK, ceil_mode=True)
         overall, local = float(blocks.square().mean().sqrt()), float(blocks.max())
-        yield Step(frame, Change(overall, local, direction))
+        faint = local < _TRACE and _differs_by_a_trace(last, frame)
+        yield Step(frame, Change(overall, local, direction), faint=faint)
 
 
 def _below(change: Change, bound: Change, ratio: Change) -> bool:

@@ -98,7 +98,9 @@ def _matched(engine: Engine, steps: Iterable[Step], weigh: bool) -> Iterator[Spa
     for _, step, after in windows(steps, 1):
         frame = step.frame
         span = Span(frame, frame.time, frame.end, step.repeats, last=not after)
-        if after and not after[0].identical:
+        if after and after[0].faint:
+            span, first = replace(span, following=after[0].frame), None
+        elif after and not after[0].identical:
             first, second = first or prepare(engine, frame), prepare(engine, after[0].frame)
             pair = engine.match(first.still, second.still)
             span = replace(span, pair=pair, following=after[0].frame)
