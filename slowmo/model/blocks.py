@@ -1,9 +1,12 @@
 """The pieces that the stages of our network share."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from slowmo.model import fusion
 from slowmo.model.warp import resize
 
 CELL = 4
@@ -24,6 +27,26 @@ def halving(inputs: int, outputs: int, kernel: int = 4) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, 2, 1), nn.LeakyReLU(SLOPE, True))
 
 
+def mix_channels(planar: Tensor, *layers: nn.Conv2d) -> tuple[Tensor, ...]:
+    """1 x 1 convolutions as one matrix product, which turns planes channels-last for free."""
+    weight = torch.cat([layer.weight.flatten(1) for layer in layers])
+    bias = torch.cat([cast(Tensor, layer.bias) for layer in layers])
+    mixed = torch.baddbmm(bias, planar.flatten(2).mT, weight.T.expand(len(planar), -1, -1))
+    return mixed.unflatten(1, planar.shape[2:]).permute(0, 3, 1, 2).chunk(len(layers), 1)
+
+
+class Planar(nn.Conv2d):
+    """A 1 x 1 convolution that turns channels-last into planes, which suit all but convolutions."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 1)
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight = self.weight.flatten(1).expand(len(input), -1, -1)
+        mixed = torch.baddbmm(cast(Tensor, self.bias)[:, None], weight, input.flatten(2))
+        return mixed.unflatten(2, input.shape[2:]).float()
+
+
 class Hourglass(nn.Module):
     """A two-level U-Net. Most weights sit at half size, where they cost a quarter as much."""
 
@@ -40,17 +63,21 @@ class Hourglass(nn.Module):
             nn.Conv2d(inner_width, width, 1),
         )
         self.after = nn.Sequential(*(Residual(width) for _ in range(depth)))
-        self.head = nn.Conv2d(width, outputs, 1)
+        self.head = Planar(width, outputs)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 
     def forward(self, *evidence: Tensor) -> Tensor:
-        joined = torch.cat([part.permute(0, 2, 3, 1) for part in evidence], 3).permute(0, 3, 1, 2)
-        read = self.read(joined)
+        read, gate = mix_channels(torch.cat(evidence, 1), self.read, self.gate)
         # A product in the first layer gives "gradient times difference", the sub-pixel cue.
-        hidden = self.before(torch.addcmul(read, read, self.gate(joined)))
+        hidden = self.before(torch.addcmul(read, read, gate))
         hidden = hidden + resize(self.inner(hidden), hidden.shape[-2:]).to(hidden.dtype)
-        return self.head(self.after(hidden)).float()
+        return self.head(self.after(hidden))
+
+
+def length(flow: Tensor) -> Tensor:
+    """Of a flow that needs no gradient; torch's own `norm` is slow across planes."""
+    return flow.square().sum(1, keepdim=True).sqrt()
 
 
 def squash(flow: Tensor) -> Tensor:
@@ -59,10 +86,12 @@ def squash(flow: Tensor) -> Tensor:
 
 
 def compare(first: Tensor, second: Tensor) -> list[Tensor]:
-    """Two aligned pictures as per-cell evidence, freed of brightness and contrast.
+    """Two aligned grey pictures as per-cell evidence, freed of brightness and contrast.
 
-    Gives 2 C CELL² + 1 channels.
+    Gives 2 CELL² + 1 channels.
     """
+    if fusion.active():
+        return [fusion.compare(first, second)]
     first, second = F.pixel_unshuffle(first, CELL), F.pixel_unshuffle(second, CELL)
     total, difference = first + second, 3 * (first - second)
     detail = total - total.mean(1, keepdim=True)
@@ -76,6 +105,8 @@ def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
 
     Short runs of pixels share one matrix product, which beats shifting and multiplying.
     """
+    if fusion.active():
+        return fusion.correlate(first, second, radius)
     batch, channels, height, width = first.shape
     run = 16 if width > 8 else 8
     window, reach, spare = 2 * radius + 1, run + 2 * radius, -width % run
@@ -107,7 +138,11 @@ def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
 
     def search(tiles: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
         scores = tiles.reshape(-1, tile**2, channels) @ windows.reshape(-1, window**2, channels).mT
-        return scores.max(2)
+        # Finding the column and then the row is several times faster than one argmax.
+        scores = scores.unflatten(2, (window, window))
+        score, column = scores.amax(2).max(2)
+        row = scores.gather(3, column[..., None, None].expand(-1, -1, window, 1)).argmax(2)
+        return score, row[..., 0] * window + column
 
     if first.is_cpu:  # A row of tiles at a time stays in the cache.
         rows = [

@@ -1,7 +1,6 @@
 """Model files: safetensors, with the format version and the architecture's settings inside."""
 
 import json
-import os
 from importlib import import_module
 from pathlib import Path
 
@@ -46,15 +45,6 @@ def to_bytes(network: Network, notes: dict[str, str] | None = None) -> bytes:
         "settings": json.dumps(network.settings),
     }
     return safetensors.torch.save(tensors, (notes or {}) | metadata)
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def load(path: Path | str | None = None) -> Network:

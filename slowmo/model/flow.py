@@ -7,11 +7,13 @@ from torch import Tensor, nn
 from slowmo.model.blocks import (
     CELL,
     Hourglass,
+    Planar,
     Residual,
     best_matches,
     compare,
     correlate,
     halving,
+    length,
     squash,
 )
 from slowmo.model.network import Features
@@ -30,7 +32,7 @@ def luma(view: Tensor) -> Tensor:
 
 def describe(features: Tensor) -> Tensor:
     """Give the first half of the channels, the keys that are matched, unit length."""
-    keys, hints = features.float().chunk(2, 1)
+    keys, hints = features.chunk(2, 1)
     return torch.cat([keys * torch.rsqrt(keys.square().sum(1, keepdim=True) + 1e-6), hints], 1)
 
 
@@ -43,14 +45,14 @@ class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Sequential(halving(3, 16), halving(16, 32), Residual(32))
-        self.fine = nn.Conv2d(32, 2 * FINE_KEYS, 1)
+        self.fine = Planar(32, 2 * FINE_KEYS)
         self.coarse = nn.Sequential(
-            halving(32, 64), Residual(64), Residual(64), nn.Conv2d(64, 2 * COARSE_KEYS, 1)
+            halving(32, 64), Residual(64), Residual(64), Planar(64, 2 * COARSE_KEYS)
         )
 
     def forward(self, view: Tensor) -> Features:
         picture = (4 * view - 2).contiguous(memory_format=torch.channels_last)
-        colour = F.avg_pool2d(picture, CELL)
+        colour = F.avg_pool2d(picture, CELL).contiguous()
         stem = self.stem(picture)
         levels = [describe(self.fine(stem))]
         while True:
@@ -78,10 +80,10 @@ class Matcher(nn.Module):
         super().__init__()
         self.radius, self.leaps = radius, leaps
         steps = torch.arange(-radius, radius + 1.0)
-        offsets = torch.cartesian_prod(steps, steps).flip(1)
+        offsets = torch.cartesian_prod(steps, steps).flip(1).T.contiguous()
         self.register_buffer("offsets", offsets, persistent=False)
         self.update = Hourglass(
-            len(offsets) + keys + 11 + extras + 8 * leaps, 6 + CONTEXT + leaps, shape
+            len(steps) ** 2 + keys + 11 + extras + 8 * leaps, 6 + CONTEXT + leaps, shape
         )
 
     def forward(self, features: Tensor, flow: Tensor, *extras: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,20 +91,20 @@ class Matcher(nn.Module):
         other, guess = swap(keys), flow.detach()
         scores = correlate(keys, warp(other, guess, padding="zeros"), self.radius).float()
         typical = scores.mean(1, keepdim=True)
-        likelihood = (16 * scores.permute(0, 2, 3, 1)).softmax(3)
-        best = (likelihood @ self.offsets).permute(0, 3, 1, 2).float()
+        likelihood = (16 * scores).softmax(1)
+        best = (self.offsets @ likelihood.flatten(2)).unflatten(2, scores.shape[2:]).float()
         standing = (keys * other).sum(1, keepdim=True)
         surroundings = F.avg_pool2d(guess, 5, 1, 2, count_include_pad=False)
         peak = scores.amax(1, keepdim=True)
         if self.leaps:
             leap, score = best_matches(keys.detach(), other.detach())
-            astray = round_trip(leap).norm(dim=1, keepdim=True)
-            centre = scores[:, len(self.offsets) // 2, None]
+            astray = length(round_trip(leap))
+            centre = scores[:, scores.shape[1] // 2, None]
             mutual = torch.exp(-0.5 * astray.square())
             extras = (
                 *extras,
                 squash(leap - guess) / 2,
-                squash((leap - guess).norm(dim=1, keepdim=True)),
+                squash(length(leap - guess)),
                 squash(astray),
                 2 * score,
                 6 * (score - peak),
@@ -159,6 +161,6 @@ class FlowEstimator(nn.Module):
             flow,
             resize(context, size),
             2 * (colour - warp(swap(colour), guess)),
-            *compare(grey, warp(swap(grey), resize_flow(guess, grey.shape[-2:]))),
+            *compare(grey, warp(swap(grey), guess)),
         )
         return [*flows, flow], context

@@ -1,4 +1,4 @@
-"""`warp.compose` for one plane, fused for the CPU: no temporary is larger than a few rows.
+"""The loops behind `fusion` and `FusedPlanes`: no temporary is larger than a few rows.
 
 Each loop does one thing to one row, so that LLVM can vectorise all but the one that gathers.
 """
@@ -18,13 +18,48 @@ _kernel: Any = numba.njit(
 
 
 @_kernel
-def _enlarge_row(field: Any, row: int, left: Any, share: Any, scales: Any, out: Any) -> None:
-    last = uint32(field.shape[2] - 1)
-    for channel in range(field.shape[0]):
-        source, target, scale = field[channel, row], out[channel], scales[channel]
-        for x in range(len(left)):
-            near, far = source[left[x]], source[min(left[x] + uint32(1), last)]
-            target[x] = scale * (near + share[x] * (far - near))
+def _enlarger(field: Any, height: int, width: int) -> tuple[Any, ...]:
+    """The tables and buffers with which `_enlarged_row` resizes a field or a flow."""
+    channels, rows, columns = field.shape
+    left, share = np.empty(width, uint32), np.empty(width, float32)
+    for x in range(width):
+        at = max((x + 0.5) * columns / width - 0.5, 0.0)
+        left[x], share[x] = int(at), at - int(at)
+    scales = np.ones(channels, float32)
+    for channel in range(min(channels, 10)):
+        if channel % 5 < 4:
+            scales[channel] = height / rows if channel % 5 % 2 else width / columns
+    widened, held = np.empty((2, channels, width), float32), np.full(2, -1)
+    return left, share, scales, widened, held, np.empty((channels, width), float32)
+
+
+@_kernel
+def _enlarged_row(field: Any, y: int, height: int, enlarger: Any) -> Any:
+    left, share, scales, widened, held, line = enlarger
+    channels, rows, columns = field.shape
+    at = max((y + 0.5) * rows / height - 0.5, 0.0)
+    top, down, last = int(at), float32(at - int(at)), uint32(columns - 1)
+    for row in range(top, top + 2):
+        if held[row % 2] == row:
+            continue
+        held[row % 2] = row
+        for channel in range(channels):
+            source, target = field[channel, min(row, rows - 1)], widened[row % 2, channel]
+            scale = scales[channel]
+            for x in range(len(left)):
+                near, far = source[left[x]], source[min(left[x] + uint32(1), last)]
+                target[x] = scale * (near + share[x] * (far - near))
+    above, below, between = widened[top % 2].ravel(), widened[1 - top % 2].ravel(), line.ravel()
+    for x in range(len(between)):
+        between[x] = above[x] + down * (below[x] - above[x])
+    return line
+
+
+@_kernel
+def _within(value: float, most: float) -> Any:
+    """Written so that a NaN ends up inside too."""
+    value = value if value > 0 else float32(0)
+    return value if value < most else most
 
 
 @_kernel
@@ -45,11 +80,8 @@ def _sample_row(
     most_y = float32(source.shape[0] - MARGIN)
     across, down = offsets[0], offsets[1]
     for x in range(len(index)):
-        # Written so that a NaN ends up inside too.
-        at_x = float32(int32(x + MARGIN - 1)) + flow_x[x]
-        at_y = float32(y + MARGIN - 1) + flow_y[x]
-        at_x, at_y = (at_x if at_x > 0 else float32(0)), (at_y if at_y > 0 else float32(0))
-        at_x, at_y = (at_x if at_x < most_x else most_x), (at_y if at_y < most_y else most_y)
+        at_x = _within(float32(int32(x + MARGIN - 1)) + flow_x[x], most_x)
+        at_y = _within(float32(y + MARGIN - 1) + flow_y[x], most_y)
         left, top = int32(at_x), int32(at_y)
         across[x], down[x] = at_x - float32(left), at_y - float32(top)
         index[x] = top * int32(stride) + left
@@ -101,36 +133,16 @@ def compose_rows(
     first: Any, second: Any, field: Any, peak: float, start: int, stop: int, out: Any
 ) -> None:
     """Fill `out[start:stop]`. The sources have a MARGIN; a `peak` of 0 means floats."""
-    (height, width), (channels, rows, columns) = out.shape, field.shape
-    left, share = np.empty(width, uint32), np.empty(width, float32)
-    for x in range(width):
-        at = max((x + 0.5) * columns / width - 0.5, 0.0)
-        left[x], share[x] = int(at), at - int(at)
-    scales = np.ones(channels, float32)
-    for channel in range(channels - 1):
-        if channel % 5 < 4:
-            scales[channel] = height / rows if channel % 5 % 2 else width / columns
-    upper, lower = np.empty((channels, width), float32), np.empty((channels, width), float32)
-    line, offsets = np.empty((channels, width), float32), np.empty((2, width), float32)
+    (height, width), channels = out.shape, len(field)
+    enlarger, offsets = _enlarger(field, height, width), np.empty((2, width), float32)
     index, taps = np.empty(width, uint32), np.empty((4, 4 * width), first.dtype)
     early, late, blend = (
         np.empty(width, float32),
         np.empty(width, float32),
         np.empty(width, float32),
     )
-    held = -2
     for y in range(start, stop):
-        at = max((y + 0.5) * rows / height - 0.5, 0.0)
-        row, down = int(at), float32(at - int(at))
-        if row != held:
-            upper, lower = lower, upper
-            if row != held + 1:
-                _enlarge_row(field, row, left, share, scales, upper)
-            _enlarge_row(field, min(row + 1, rows - 1), left, share, scales, lower)
-            held = row
-        above, below, between = upper.ravel(), lower.ravel(), line.ravel()
-        for x in range(len(between)):
-            between[x] = above[x] + down * (below[x] - above[x])
+        line = _enlarged_row(field, y, height, enlarger)
         for layer in range(0, channels - 1, 5):
             _sample_row(first, y, line[layer], line[layer + 1], index, offsets, taps, early)
             _sample_row(second, y, line[layer + 2], line[layer + 3], index, offsets, taps, late)
@@ -145,3 +157,101 @@ def compose_rows(
         else:
             for x in range(width):
                 target[x] = blend[x]
+
+
+@_kernel
+def _taps(
+    flow: Any,
+    start: float,
+    step: float,
+    scale: float,
+    size: int,
+    zeros: bool,
+    at: Any,
+    weights: Any,
+) -> None:
+    """Along one axis: the first of each pixel's two taps, and both their weights."""
+    last, near, far = float32(size - 1), weights[0], weights[1]
+    for x in range(len(flow)):
+        place = (start + step * float32(int32(x)) + flow[x] + float32(0.5)) * scale - float32(0.5)
+        place = place if zeros else _within(place, last)
+        at[x] = int32(_within(place, max(last - float32(1), float32(0))))
+        offset = place - float32(at[x])
+        near[x] = max(float32(1) - abs(offset), float32(0))
+        far[x] = max(float32(1) - abs(offset - float32(1)), float32(0)) if size > 1 else float32(0)
+
+
+@_kernel
+def warp(source: Any, flow: Any, out: Any, zeros: bool) -> None:
+    (channels, rows, columns), (_, height, width) = source.shape, out.shape
+    enlarger = _enlarger(flow, height, width)
+    left, top = np.empty(width, int32), np.empty(width, int32)
+    across, down = np.empty((2, width), float32), np.empty((2, width), float32)
+    a, b, c, d = across[0], across[1], down[0], down[1]
+    right, below = np.uint64(columns > 1), np.uint64(columns * (rows > 1))
+    pixels = source.reshape(channels, rows * columns)
+    for y in range(height):
+        if flow.shape[1:] == out.shape[1:]:
+            flow_x, flow_y = flow[0, y], flow[1, y]
+        else:
+            line = _enlarged_row(flow, y, height, enlarger)
+            flow_x, flow_y = line[0], line[1]
+        _taps(
+            flow_x, float32(0), float32(1), float32(columns / width), columns, zeros, left, across
+        )
+        _taps(flow_y, float32(y), float32(0), float32(rows / height), rows, zeros, top, down)
+        for x in range(width):
+            left[x] += top[x] * int32(columns)
+        for channel in range(channels):
+            plane, target = pixels[channel], out[channel, y]
+            for x in range(width):
+                i = np.uint64(left[x])
+                upper = a[x] * plane[i] + b[x] * plane[i + right]
+                lower = a[x] * plane[i + below] + b[x] * plane[i + below + right]
+                target[x] = c[x] * upper + d[x] * lower
+
+
+@_kernel
+def correlate(first: Any, padded: Any, out: Any) -> None:
+    """Takes channels four at a time, so there must be a multiple of four."""
+    channels, height, width = first.shape
+    window = padded.shape[1] - height + 1
+    for y in range(height):
+        for offset in range(window * window):
+            row, shift, target = y + offset // window, np.uint64(offset % window), out[offset, y]
+            target[:] = 0
+            for c in range(0, channels, 4):
+                for x in range(np.uint64(width)):
+                    target[x] += (
+                        first[c, y, x] * padded[c, row, x + shift]
+                        + first[c + 1, y, x] * padded[c + 1, row, x + shift]
+                        + first[c + 2, y, x] * padded[c + 2, row, x + shift]
+                        + first[c + 3, y, x] * padded[c + 3, row, x + shift]
+                    )
+
+
+@_kernel
+def compare(first: Any, second: Any, out: Any) -> None:
+    """For cells of 4 x 4 pixels. The last channel is left as the energy, before its logarithm."""
+    _, height, width = out.shape
+    mean, gain = np.empty(width, float32), np.empty(width, float32)
+    for y in range(height):
+        energy = out[32, y]
+        mean[:], energy[:] = 0, 4e-4
+        for pixel in range(16):
+            a, b = first[4 * y + pixel // 4, pixel % 4 :], second[4 * y + pixel // 4, pixel % 4 :]
+            detail, difference = out[pixel, y], out[16 + pixel, y]
+            for x in range(width):
+                detail[x], difference[x] = a[4 * x] + b[4 * x], float32(3) * (a[4 * x] - b[4 * x])
+                mean[x] += detail[x] * float32(1 / 16)
+        for pixel in range(16):
+            detail, difference = out[pixel, y], out[16 + pixel, y]
+            for x in range(width):
+                detail[x] -= mean[x]
+                energy[x] += (detail[x] ** 2 + difference[x] ** 2) * float32(1 / 16)
+        for x in range(width):
+            gain[x] = float32(1) / np.sqrt(energy[x])
+        for channel in range(32):
+            target = out[channel, y]
+            for x in range(width):
+                target[x] *= gain[x]

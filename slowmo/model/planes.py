@@ -1,11 +1,18 @@
 """Applying a field to a frame's own planes, whatever their sizes and types."""
 
+import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from slowmo.model.warp import Sampling, compose
+
+
+def _limit(plane: Tensor, peak: float | None) -> float:
+    return 1.0 if plane.is_floating_point() else peak or torch.iinfo(plane.dtype).max
 
 
 def compose_planes(
@@ -15,16 +22,53 @@ def compose_planes(
     sampling: Sampling,
     peak: float | None,
 ) -> list[Tensor]:
-    """The planes that `field` describes, on the CPU, with the sources' shapes and types."""
+    """The planes that `field` describes, with the sources' shapes and types."""
+    # A colour beyond the edge means something only to three full RGB planes.
+    coloured = len(first) == 3 and first[0].shape == first[1].shape
     planes = []
     for index, (start, end) in enumerate(zip(first, second, strict=True)):
-        limit = 1.0 if start.is_floating_point() else peak or torch.iinfo(start.dtype).max
         outside = None
-        if sampling.outside is not None:
-            outside = field.new_tensor(limit * sampling.outside[min(index, 2)])
+        if sampling.outside is not None and coloured:
+            outside = field.new_tensor(_limit(start, peak) * sampling.outside[index])
         sources = start[None, None].float(), end[None, None].float()
         plane = compose(*sources, field, sampling.mode, outside)[0, 0]
         if not start.is_floating_point():
-            plane = plane.round_().clamp_(0, limit)
-        planes.append(plane.to(start.dtype).cpu())
+            plane = plane.round_().clamp_(0, _limit(start, peak))
+        planes.append(plane.to(start.dtype))
     return planes
+
+
+@functools.cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_name_prefix="slowmo-warp")
+
+
+class FusedPlanes:
+    """`compose_planes` for bicubic sampling on the CPU, about nine times as fast."""
+
+    def __init__(self, first: Sequence[Tensor], second: Sequence[Tensor], peak: float | None):
+        from slowmo.model.kernels import MARGIN
+
+        self.like, self.peak = first, peak
+        self.sources = [
+            [np.ascontiguousarray(np.pad(plane.numpy(), MARGIN, "edge")) for plane in both]
+            for both in zip(first, second, strict=True)
+        ]
+
+    def __call__(self, field: Tensor) -> list[Tensor]:
+        from slowmo.model.kernels import compose_rows
+
+        values = field[0].contiguous().numpy()
+        planes = [torch.empty(plane.shape, dtype=plane.dtype) for plane in self.like]
+        bands = torch.get_num_threads()
+
+        def fill(band: int) -> None:
+            for sources, plane in zip(self.sources, planes, strict=True):
+                peak = 0.0 if plane.is_floating_point() else float(_limit(plane, self.peak))
+                start, stop = (len(plane) * edge // bands for edge in (band, band + 1))
+                compose_rows(*sources, values, peak, start, stop, plane.numpy())
+
+        others = _threads().map(fill, range(1, bands))
+        fill(0)
+        list(others)
+        return planes

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.blocks import CELL, Hourglass, compare, squash
+from slowmo.model.blocks import CELL, Hourglass, compare, length, squash
 from slowmo.model.flow import CONTEXT, Encoder, FlowEstimator
 from slowmo.model.network import Features, Motion, Neighbour, Network
 from slowmo.model.paths import Curvature, carry
@@ -22,7 +22,7 @@ SHAPES = {
     "polisher": (64, 2, 96, 4),
 }
 STANDARD_DEFINITION = 450_000
-FULL_HD = 2_400_000
+ULTRA_HD = 9_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,9 +61,9 @@ class SlowmoNet(Network):
         return dict(self.shapes)
 
     def view_size(self, height: int, width: int, quality: str) -> tuple[int, int]:
-        """SD frames are analysed whole, HD ones at half size and larger ones at a quarter."""
+        """SD frames are analysed whole, those up to 4K at half size, larger ones at a quarter."""
         area = height * width
-        scale = 1.0 if area <= STANDARD_DEFINITION else 0.5 if area <= FULL_HD else 0.25
+        scale = 1.0 if area <= STANDARD_DEFINITION else 0.5 if area <= ULTRA_HD else 0.25
         if quality == "best":
             scale = min(1.0, 2 * scale)
         elif quality == "fast":
@@ -118,7 +118,7 @@ class SlowmoNet(Network):
         evidence = [
             squash(2 * arrivals),
             squash(guess - F.avg_pool2d(guess, 3, 1, 1, count_include_pad=False)),
-            squash(guess[:, 2:] - guess[:, :2]).norm(dim=1, keepdim=True) / 2,
+            length(squash(guess[:, 2:] - guess[:, :2])) / 2,
             4 * time - 2,
         ]
         update = self.refiner(*evidence, *self.aligned(paths, guess, "bilinear"))
@@ -162,5 +162,5 @@ class SlowmoNet(Network):
         """Both frames as seen through `flows`: their context, and how well their pixels agree."""
         flows = torch.cat(flows.chunk(2, 1))
         context = warp(paths.context, resize_flow(flows, paths.context.shape[-2:]), padding="zeros")
-        grey = warp(paths.grey, resize_flow(flows, paths.grey.shape[-2:]), mode)
+        grey = warp(paths.grey, flows, mode)
         return [*context.chunk(2), *compare(*grey.chunk(2))]

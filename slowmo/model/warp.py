@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from slowmo.model import fusion
+
 
 class Sampling(NamedTuple):
     """How a network expects the source frames to be read between their pixels."""
@@ -45,8 +47,14 @@ def positions(flow: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def warp(source: Tensor, flow: Tensor, mode: str = "bilinear", padding: str = "border") -> Tensor:
-    """Read `source` where each pixel's flow ends. Always float32: half can't address a frame."""
-    height, width = flow.shape[-2:]
+    """Read `source` where each pixel's flow ends. Always float32: half can't address a frame.
+
+    The result is as large as the larger of the two.
+    """
+    height, width = size = max(flow.shape[-2:], source.shape[-2:])
+    if fusion.active() and mode == "bilinear":
+        return fusion.warp(source, flow, size, padding == "zeros")
+    flow = resize_flow(flow, size)
     x, y = positions(flow)
     grid = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], dim=-1)
     return F.grid_sample(source.float(), grid, mode, padding, align_corners=False)

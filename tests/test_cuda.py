@@ -1,0 +1,56 @@
+"""The CUDA path against the CPU's. These need a GPU, but not av."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from slowmo.model.engine import Engine
+
+pytestmark = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+]
+
+
+def pan(width, height, step, count, peak):
+    noise = torch.rand(
+        1, 3, height // 4, (width + step * count) // 4, generator=torch.manual_seed(0)
+    )
+    scene = F.interpolate(noise, scale_factor=4, mode="bicubic")[0].clamp(0, 1)
+    dtype = torch.uint8 if peak == 255 else torch.uint16
+    return [(scene[:, :, step * n :][:, :, :width] * peak).round().to(dtype) for n in range(count)]
+
+
+def halfway_frames(engine, frames, peak):
+    size = engine.view_size(*frames[0].shape[1:])
+    views = [F.interpolate(frame[None].float() / peak, size, mode="area")[0] for frame in frames]
+    stills = [engine.prepare(list(f), v, peak) for f, v in zip(frames, views, strict=True)]
+    pairs = [None, *map(engine.match, stills, stills[1:]), None]
+    plans = map(engine.plan, pairs[1:-1], pairs, pairs[2:])
+    made = [next(engine.render(plan, [0.5])) for plan in plans]
+    return np.array([[plane.numpy() for plane in planes] for planes in made], float)
+
+
+@pytest.mark.parametrize("quality", ["balanced", "best"])
+@pytest.mark.parametrize("precision", ["fp32", "half"])
+@pytest.mark.parametrize("peak", [255, 1023])
+def test_replayed_graphs_give_the_frames_of_the_cpu(quality, precision, peak):
+    frames = pan(256, 144, 6, 10, peak)
+    expected = halfway_frames(Engine(None, quality, "cpu"), frames, peak)
+    made = halfway_frames(Engine(None, quality, "cuda", precision), frames, peak)
+    assert np.abs(made - expected).mean((1, 2, 3)).max() < 0.15 * peak / 255
+
+
+def test_half_precision_is_right_far_from_the_origin():
+    frames = pan(4096, 200, 4, 3, 255)
+    made = halfway_frames(Engine(device="cuda", precision="half"), frames[::2], 255)[0]
+    assert np.abs(made - frames[1].numpy())[:, :, 2048:-16].mean() < 1
+
+
+def test_motion_carries_on_past_the_second_frame():
+    frames = pan(256, 144, 4, 4, 255)
+    engine = Engine(device="cuda")
+    first, second = (engine.prepare(list(f), f / 255) for f in frames[:3:2])
+    made = torch.stack(next(engine.render(engine.match(first, second), [1.5])))
+    assert (made.float() - frames[3])[:, :, 16:-16].abs().mean() < 2
