@@ -30,7 +30,7 @@ _FFV1 = {"level": "3", "g": "1"}
 CODECS = {
     "h264": Codec("libx264", (8, 10), {"preset": "veryfast"}, 18, {"qp": "0"}, **_X26X),
     "hevc": Codec(
-        "libx265", (8, 10, 12), {"preset": "superfast"}, 18, {"x265-params": "lossless=1"}, **_X26X
+        "libx265", (8, 10, 12), {"preset": "superfast"}, 15, {"x265-params": "lossless=1"}, **_X26X
     ),
     "av1": Codec("libsvtav1", (8, 10), {"preset": "10"}, 24, states_hdr=True),
     "vp9": Codec("libvpx-vp9", (8,), _VP9, 20, {"lossless": "1"}, alpha=True),
@@ -82,7 +82,8 @@ def options(name: str, picture: Picture, crf: float | None, lossless: bool) -> d
         key = {"h264": "x264-params", "hevc": "x265-params", "av1": "svtav1-params"}[name]
         parameters = [*filter(None, [chosen.get(key)]), *_hdr_parameters(name, picture)]
         if name == "hevc":
-            parameters.append("log-level=none")
+            # Looking ahead doubles its memory, which at 4K is a gigabyte.
+            parameters.append("log-level=none:rc-lookahead=1:bframes=0")
         if parameters:
             chosen[key] = ":".join(parameters)
     return chosen

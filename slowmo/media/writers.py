@@ -25,7 +25,6 @@ from slowmo.media.tracks import Carriage, Tracks
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".gif": "gif"}
 _CLASSIC_TIFF_BYTES = 4_000_000_000
 _PROGRESSIVE = 1
-_MOST_REORDERING = 64
 
 EncodingError = av.FFmpegError
 """What a writer raises, besides `OSError`, when FFmpeg refuses something."""
@@ -97,8 +96,6 @@ class VideoWriter(Writer):
     def _encode(self, picture: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(picture):
             packet.duration = packet.duration or 1
-            if not 0 <= packet.pts - packet.dts <= _MOST_REORDERING:
-                packet.dts = packet.pts  # x265 leaves it unset in clips too short to reorder.
             if self._tracks is not None:
                 self._tracks.write_until(packet.pts / self._rate)
             self._output.mux(packet)

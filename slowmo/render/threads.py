@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
-_DEPTH = 3
+_DEPTH = 2
 
 
 @contextmanager
