@@ -9,15 +9,19 @@ if TYPE_CHECKING:
     from slowmo.bench.job import bench
     from slowmo.render.interpolator import Interpolator
     from slowmo.render.job import interpolate
+    from slowmo.training.adapt import adapt
+    from slowmo.training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["Interpolator", "SlowmoError", "UsageError", "bench", "interpolate"]
+__all__ = ["Interpolator", "SlowmoError", "UsageError", "adapt", "bench", "interpolate", "train"]
 
 # Imported on first use, because torch alone takes over a second to load.
 _HOMES = {
     "Interpolator": "slowmo.render.interpolator",
+    "adapt": "slowmo.training.adapt",
     "bench": "slowmo.bench.job",
     "interpolate": "slowmo.render.job",
+    "train": "slowmo.training.train",
 }
 
 

@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 import slowmo
+from slowmo.cli.adapt import adapt
 from slowmo.cli.bench import bench
 from slowmo.cli.common import exits_cleanly
 from slowmo.cli.demo import demo
 from slowmo.cli.interpolate import interpolate
 from slowmo.cli.train import train
 
-COMMANDS: list[Callable[..., None]] = [interpolate, bench, train, demo]
+COMMANDS: list[Callable[..., None]] = [interpolate, adapt, bench, train, demo]
 
 app = typer.Typer(
     add_completion=False,

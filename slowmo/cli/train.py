@@ -5,16 +5,25 @@ from typing import Annotated, Literal
 
 import typer
 
-from slowmo.cli.common import INTERRUPTED, Device, Quiet, say
-from slowmo.cli.learning import Seed, Steps, showing_progress
+from slowmo.cli import common
+from slowmo.cli.learning import Seed, Steps, Teller
 
 
 def train(
-    data: Annotated[list[Path], typer.Argument(help="Clips, or folders of clips.")],
+    data: Annotated[
+        list[Path], typer.Argument(help="Videos, folders of images, or folders of either.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The model file to write.")
     ] = Path("model.safetensors"),
-    arch: Annotated[Literal["slowmo", "superslomo"], typer.Option(help="The network.")] = "slowmo",
+    arch: Annotated[
+        Literal["slowmo", "superslomo"] | None,
+        typer.Option(help="The network.  [default: slowmo, or that of --model]"),
+    ] = None,
+    loss: Annotated[
+        Literal["supervised", "cc"],
+        typer.Option(help="Hide frames and predict them, or use cycle consistency alone."),
+    ] = "supervised",
     minutes: Annotated[
         float | None, typer.Option(metavar="M", help="Train for this long.  [default: 60]")
     ] = None,
@@ -24,41 +33,38 @@ def train(
     ] = None,
     batch: Annotated[
         int | None,
-        typer.Option(metavar="N", min=2, help="Samples per step.  [default: 48 on CUDA, else 8]"),
+        typer.Option(metavar="N", help="Frame pairs per step.  [default: 48 on CUDA, else 8]"),
     ] = None,
     crop: Annotated[
         int | None,
         typer.Option(metavar="N", help="Their side in pixels.  [default: 256 on CUDA, else 128]"),
     ] = None,
-    rate: Annotated[float, typer.Option(metavar="R", help="The peak learning rate.")] = 2e-3,
+    rate: Annotated[
+        float | None,
+        typer.Option(
+            metavar="R", help="The peak learning rate.  [default: 0.002; 0.0002 for other networks]"
+        ),
+    ] = None,
+    memory: Annotated[
+        float, typer.Option(metavar="GB", help="Room for decoded frames; more is sampled.")
+    ] = 4.0,
     compile: Annotated[
         bool, typer.Option("--compile", help="Spend minutes compiling, for faster steps.")
     ] = False,
     seed: Seed = 0,
-    device: Device = "auto",
-    quiet: Quiet = False,
+    device: common.Device = "auto",
+    input_fps: common.InputFps = None,
+    overwrite: common.Overwrite = False,
+    quiet: common.Quiet = False,
 ) -> None:
     """Train a model. The same command continues an interrupted run."""
+    keywords = {name: value for name, value in locals().items() if name != "quiet"}
     from slowmo.training.train import train
 
-    with showing_progress(quiet) as report:
-        status = train(
-            data,
-            output,
-            arch=arch,
-            minutes=minutes,
-            steps=steps,
-            model=model,
-            batch=batch,
-            crop=crop,
-            rate=rate,
-            compile=compile,
-            seed=seed,
-            device=device,
-            report=report,
-        )
+    teller = Teller(quiet)
+    with teller.progress() as report:
+        status = train(**keywords, report=report, warn=teller.warn)
     if status.interrupted:
-        say(f"Interrupted after {status.steps} steps. Run the same command to continue.")
-        raise typer.Exit(INTERRUPTED)
-    if not quiet:
-        say(f"Wrote {output} after {status.steps} steps.")
+        teller.warn(f"Interrupted after {status.steps} steps. Run the same command to continue.")
+        raise typer.Exit(common.INTERRUPTED)
+    teller.say(f"Wrote {output} after {status.steps} steps.", "green")

@@ -7,6 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from slowmo.errors import UsageError
+
+CROP_MULTIPLE = 32
+"""A crop must halve evenly at each level of a network's pyramid."""
+
 CANDIDATES = 3
 """Crops looked at for each one kept, to favour those in which something moves."""
 
@@ -18,6 +23,11 @@ class Shot(NamedTuple):
     """T x H x W x 3, uint8."""
     weight: float = 1.0
     """How often it is drawn, relative to other shots."""
+
+
+def check_crop(crop: int) -> None:
+    if crop <= 0 or crop % CROP_MULTIPLE:
+        raise UsageError(f"--crop must be a multiple of {CROP_MULTIPLE}, such as 128, not {crop}.")
 
 
 def pick(weights: Tensor, count: int) -> Tensor:
@@ -47,7 +57,7 @@ class Footage:
         device: torch.device,
         scales: Sequence[float] = (1.0,),
     ) -> None:
-        """Each shot is kept at each of `scales` that still holds a crop, or else just large enough."""
+        """Each shot is kept at each of `scales` that holds a crop, or else just large enough."""
         self.crop, self.device = crop, device
         reels, weights = [], []
         for frames, weight in shots:

@@ -14,8 +14,8 @@ import safetensors.torch
 import torch
 
 from slowmo.errors import SlowmoError, UsageError
-from slowmo.model.checkpoint import write_whole
 from slowmo.training import workers
+from slowmo.training.files import write_whole
 from slowmo.training.lesson import Lesson, seeded
 from slowmo.training.optimizer import Optimizer
 from slowmo.training.step import Step
@@ -40,6 +40,8 @@ class Schedule:
             raise UsageError("Give either --minutes or --steps, not both.")
         if not 0 < (self.minutes or self.steps or 0) < float("inf"):
             raise UsageError("--minutes and --steps must be above zero.")
+        if not 0 < self.rate <= 1:
+            raise UsageError(f"--rate must be above 0 and at most 1, not {self.rate}.")
 
     def progress(self, steps: int, seconds: float) -> float:
         return min(1.0, steps / self.steps if self.steps else seconds / 60 / (self.minutes or 1))
@@ -71,7 +73,7 @@ class Bookmark:
     def save(self, tensors: dict[str, torch.Tensor], status: Status) -> None:
         stored = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         notes = {"identity": self.identity, "status": json.dumps(asdict(status))}
-        write_whole(self.path, safetensors.torch.save(stored, notes))
+        write_whole(self.path, safetensors.torch.save(stored, notes), overwrite=True)
 
     def restore(self, tensors: dict[str, torch.Tensor]) -> Status:
         if not self.path.exists():
@@ -142,7 +144,9 @@ def fit(
             status.seconds += spent
             status.progress = schedule.progress(status.steps, status.seconds)
             status.interrupted = bool(interrupted) and status.progress < 1
-            if status.progress >= min(1, len(status.scores) / schedule.checks):
+            # Without a bookmark this is the last chance for the latest weights to count.
+            ending = status.interrupted and not bookmark
+            if ending or status.progress >= min(1, len(status.scores) / schedule.checks):
                 validate()
             due = status.interrupted or now - saved > SECONDS_BETWEEN_SAVES
             if bookmark and due and workers.rank() == 0:

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.network import Network
-from slowmo.model.warp import compose, resize, round_trip, swap, warp
+from slowmo.model.warp import compose, resize, resize_flow, round_trip, swap, warp
 
 
 def predict(network: Network, first: Tensor, second: Tensor, field: Tensor) -> Tensor:
@@ -26,8 +26,8 @@ def absolute_error(frame: Tensor, truth: Tensor) -> Tensor:
 
 def frame_loss(frame: Tensor, truth: Tensor) -> Tensor:
     """A logarithm, like PSNR, so that a hopeless sample can't drown the others."""
-    typical = absolute_error(frame, truth) + 0.4 * (squared_error(frame, truth) + 1e-8).sqrt()
-    return torch.log(typical + 0.006)
+    typical = absolute_error(frame, truth) + 0.9 * (squared_error(frame, truth) + 1e-8).sqrt()
+    return torch.log(typical + 0.008)
 
 
 def salience(flow: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ def matching_loss(keys: Tensor, truth: Tensor) -> Tensor:
     visible = round_trip(truth).norm(dim=1, keepdim=True) < 1
     weights, flow = (
         each[..., stride // 2 :: stride, stride // 2 :: stride]
-        for each in (visible * salience(2 * truth), truth / stride)
+        for each in (visible * salience(2 * truth) ** 2, truth / stride)
     )
     other = swap(keys)
     match = warp(other, flow, padding="zeros")
@@ -65,3 +65,14 @@ def matching_loss(keys: Tensor, truth: Tensor) -> Tensor:
 def decibels(frame: Tensor, truth: Tensor) -> Tensor:
     """PSNR, capped at 50 dB so that still crops don't rule a mean."""
     return -10 * torch.log10(squared_error(frame.clamp(0, 1), truth) + 1e-5)
+
+
+def warp_loss(first: Tensor, second: Tensor, flow: Tensor) -> Tensor:
+    """Eq. 12 of Reda et al.: how far each frame is from the other one, warped onto it."""
+    frames = torch.cat([first, second])
+    return absolute_error(warp(swap(frames), resize_flow(flow, frames.shape[-2:])), frames)
+
+
+def smoothness_loss(flow: Tensor) -> Tensor:
+    """Eq. 13 of Reda et al.: first differences, in pixels per pixel whatever the flow's grid."""
+    return flow.diff(dim=2).abs().mean((1, 2, 3)) + flow.diff(dim=3).abs().mean((1, 2, 3))

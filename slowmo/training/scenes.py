@@ -115,7 +115,7 @@ def random_masks(dice: Dice, x: Tensor, y: Tensor, thrown: Tensor) -> Tensor:
 
     # Each shape is a rough distance in pixels, positive inside.
     broad, rough = noise(6), noise(24)
-    radius = torch.where(thrown, dice.spread(3.5, 18), dice.spread(size / 50, size / 2.5))
+    radius = torch.where(thrown, dice.spread(5, 18), dice.spread(size / 50, size / 2.5))
     blob = radius - torch.hypot(x, y * dice.spread(0.7, 1.4))
     ragged = blob + radius * (0.4 * broad + dice.spread(0.01, 0.25) * rough)
     region = size * (0.2 + 0.15 * broad) - torch.hypot(x, y) + radius

@@ -1,6 +1,7 @@
 """One training step, replayed as a CUDA graph where it can be."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from slowmo.training.optimizer import Optimizer
 EAGER_STEPS = 3
 """Steps run plainly before capture, so that kernels are chosen and compiled by then."""
 
-QUICK_COMPILE = {"triton.autotune_pointwise": False}
+QUICK_COMPILE: dict[str, Any] = {"triton.autotune_pointwise": False}
 
 
 class Step:

@@ -83,14 +83,14 @@ class Supervised(Lesson):
         first, truth, second, t, paces, true_flow, true_flows_from_t = batch
         network, count, width = self.network, self.generated, first.shape[-1]
         motion = self._match(first, second)
-        assert motion.flow is not None
-        before, after = (
-            replace(motion, flow=motion.flow.roll(shift, 0) * pace.repeat(2, 1, 1, 1))
-            for shift, pace in zip((1, -1), paces, strict=True)
-        )
-        motion = network.bend(
-            motion, Neighbour(before, self.follows), Neighbour(after, self.follows.roll(-1, 0))
-        )
+        if motion.flow is not None:
+            before, after = (
+                replace(motion, flow=motion.flow.roll(shift, 0) * pace.repeat(2, 1, 1, 1))
+                for shift, pace in zip((1, -1), paces, strict=True)
+            )
+            motion = network.bend(
+                motion, Neighbour(before, self.follows), Neighbour(after, self.follows.roll(-1, 0))
+            )
         if isinstance(network, SlowmoNet) and isinstance(motion, Paths):
             levels = motion.levels
             carried, *fields = network.stages(motion, t, polish=True)
@@ -100,10 +100,10 @@ class Supervised(Lesson):
             keys = torch.cat(
                 [side[3][:count, :COARSE_KEYS] for side in (motion.first, motion.second)]
             )
-            loss = loss + (0.02 + 0.1 * (1 - progress) ** 2) * matching_loss(keys, true_flow).mean()
+            loss = loss + 0.04 * matching_loss(keys, true_flow).mean()
         else:
-            assert motion.flow is not None
-            levels, fields, loss = [motion.flow], [network.field(motion, t)], t.new_zeros(())
+            levels = [] if motion.flow is None else [motion.flow]
+            fields, loss = [network.field(motion, t)], t.new_zeros(())
         flow_error = t.new_zeros(())
         for flow in levels:
             generated = flow.unflatten(0, (2, -1))[:, :count].flatten(0, 1)
@@ -113,7 +113,7 @@ class Supervised(Lesson):
             loss = loss + frame_loss(predict(network, first, second, field), truth).mean()
         flow_error = flow_error + flow_loss(fields[0][:count, :4], true_flows_from_t, width).mean()
         # True flow teaches matching quickly; in the end it is the picture that counts.
-        return loss + (0.05 + 0.15 * (1 - progress) ** 3) * flow_error
+        return loss + (0.04 + 0.06 * (1 - progress) ** 3) * flow_error
 
     def validate(self) -> float:
         scores = []

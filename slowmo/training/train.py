@@ -1,66 +1,125 @@
 """`train`: a model from random weights, or from another model, on a set of clips."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from slowmo.errors import SlowmoError
+from slowmo.errors import UsageError
 from slowmo.model import checkpoint
+from slowmo.model.network import Network
+from slowmo.render.options import Number
 from slowmo.training import workers
-from slowmo.training.clips import read_shots
-from slowmo.training.footage import Footage, Shot
-from slowmo.training.lesson import seeded
+from slowmo.training.clips import hold_out, read_shots
+from slowmo.training.cycle import CHAIN, Cycle, Terms, long_step_score
+from slowmo.training.files import Location, as_paths, check_output, write_whole
+from slowmo.training.footage import Footage, Shot, check_crop
+from slowmo.training.lesson import Lesson, seeded
 from slowmo.training.loop import Bookmark, Schedule, Status, fit
+from slowmo.training.sources import open_clips
 from slowmo.training.supervised import Supervised
+
+ARCHITECTURES = ("slowmo", "superslomo")
+LOSSES = ("supervised", "cc")
+DEFAULT_MINUTES = 60
+RATES = {"slowmo": 2e-3}
+OTHER_RATE = 2e-4
+"""Super SloMo has no residual steps or bounded outputs, and diverges at our network's rate."""
 
 SCALES = (1.0, 0.72, 0.5)
 """Shrunk footage is sharper and less compressed than any real clip at its own size."""
 
 
-def hold_out(shots):
-    kept, held = [], []
-    for frames, weight in shots:
-        if len(frames) >= 100:
-            kept.append(Shot(frames[:-9], weight))
-            held.append(Shot(frames[-9:]))
-        else:
-            kept.append(Shot(frames, weight))
-    return kept, held
-
-
 def train(
-    data: Sequence[Path],
-    output: Path,
+    data: Location | Iterable[Location],
+    output: Location = "model.safetensors",
     *,
-    arch: str = "slowmo",
+    arch: str | None = None,
+    loss: str = "supervised",
     minutes: float | None = None,
     steps: int | None = None,
-    model: Path | None = None,
-    device: str = "auto",
+    model: Location | None = None,
     batch: int | None = None,
     crop: int | None = None,
-    rate: float = 2e-3,
-    seed: int = 0,
+    rate: float | None = None,
+    memory: float = 4.0,
     compile: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+    input_fps: Number | None = None,
+    overwrite: bool = False,
     report: Callable[[Status], None] = lambda status: None,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> Status:
-    schedule = Schedule(minutes, steps, rate, weight_decay=0.05, seed=seed)
+    """Train a model. The options are the command's, as keywords; `report` hears of each step.
+
+    After Ctrl-C it returns with `interrupted` set, and the same call continues the run.
+    """
+    paths, output = as_paths(data), Path(output)
+    _check(arch, loss, batch, crop, memory)
+    check_output(output, overwrite, [*paths, model])
+    if minutes is None and steps is None:
+        minutes = DEFAULT_MINUTES
     with workers.joined(device) as target:
         batch = batch or (48 if target.type == "cuda" else 8)
         crop = crop or (256 if target.type == "cuda" else 128)
         with seeded(seed, target):
-            network = checkpoint.load(model) if model else checkpoint.build(arch)
-        network.to(target, memory_format=torch.channels_last)
-        kept, held = hold_out([shot for path in data for shot in read_shots(path)])
-        lesson = Supervised(
-            network, Footage(kept, crop, target, SCALES), Footage(held, crop, target, SCALES), batch
-        )
-        identity = repr((schedule, arch, batch, crop))
+            network = _starting_network(arch, model)
+        rate = RATES.get(network.architecture, OTHER_RATE) if rate is None else rate
+        schedule = Schedule(minutes, steps, rate, weight_decay=0.05, seed=seed)
+        with open_clips(paths, input_fps, warn) as clips:
+            copies = 1 + sum(scale**2 for scale in SCALES)
+            shots = read_shots(clips, memory * 1e9 / copies)
+        identity = _fingerprint((schedule, loss, batch, crop), network, shots)
         bookmark = Bookmark(output.with_name(output.name + ".resume"), identity)
-        status = fit(lesson, schedule, bookmark, report, compile)
+        kept, held = (Footage(part, crop, target, SCALES) for part in hold_out(shots))
+        del shots
+        network.to(target, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        status = fit(_lesson(loss, network, kept, held, batch), schedule, bookmark, report, compile)
         if workers.rank() == 0 and not status.interrupted:
-            checkpoint.write_whole(output, checkpoint.to_bytes(network))
+            write_whole(output, checkpoint.to_bytes(network), overwrite)
             bookmark.path.unlink(missing_ok=True)
     return status
+
+
+def _check(arch: str | None, loss: str, batch: int | None, crop: int | None, memory: float) -> None:
+    if arch not in (None, *ARCHITECTURES):
+        raise UsageError(f"There is no --arch '{arch}': choose {' or '.join(ARCHITECTURES)}.")
+    if loss not in LOSSES:
+        raise UsageError(f"There is no --loss '{loss}': choose {' or '.join(LOSSES)}.")
+    if batch is not None and batch < 2:
+        raise UsageError(f"--batch must be at least 2, not {batch}.")
+    if not 0 < memory < float("inf"):
+        raise UsageError(f"--memory must be above zero, not {memory}.")
+    if crop is not None:
+        check_crop(crop)
+
+
+def _starting_network(arch: str | None, model: Location | None) -> Network:
+    if model is None:
+        return checkpoint.build(arch or "slowmo")
+    network = checkpoint.load(Path(model))
+    if arch not in (None, network.architecture):
+        raise UsageError(f"'{model}' is a {network.architecture} model: leave out --arch {arch}.")
+    return network
+
+
+def _fingerprint(options: object, network: Network, shots: Sequence[Shot]) -> str:
+    """Stands for all that decides a run's steps. Content counts, and not the files' names."""
+    layout = [(tuple(frames.shape), weight) for frames, weight in shots]
+    digest = hashlib.sha256(repr((options, network.settings, layout)).encode())
+    for tensor in (*network.parameters(), *(frame for shot in shots for frame in shot.frames)):
+        digest.update(tensor.detach().contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+def _lesson(loss: str, network: Network, kept: Footage, held: Footage, batch: int) -> Lesson:
+    if loss == "supervised":
+        return Supervised(network, kept, held, batch)
+    with seeded(0, held.device):
+        triplets = held.draw(torch.arange(3, device=held.device).expand(4 * batch, -1))
+    exam = partial(long_step_score, exam=triplets.transpose(0, 1).split(batch, 1))
+    return Cycle(network, kept, exam, -(-batch // (CHAIN - 1)), Terms(teacher=0))

@@ -15,7 +15,8 @@ def together() -> bool:
 
 
 def rank() -> int:
-    return distributed.get_rank() if together() else 0
+    """This worker's number, also before the group opens and after it closes."""
+    return distributed.get_rank() if together() else int(os.environ.get("RANK", 0))
 
 
 def largest(*values: float) -> list[float]:

@@ -1,0 +1,77 @@
+"""`slowmo adapt`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from slowmo.cli import common
+from slowmo.cli.learning import Seed, Steps, Teller
+
+
+def adapt(
+    clips: Annotated[
+        list[Path],
+        typer.Argument(metavar="CLIP...", help="Videos, folders of images, or folders of either."),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The model file to write.  [default: CLIP_adapted.safetensors]",
+        ),
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="M", help="Train for this long.  [default: 3]")
+    ] = None,
+    steps: Steps = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Start from this model, not the built-in one."),
+    ] = None,
+    teacher: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The model to stay near.  [default: the starting one]"),
+    ] = None,
+    loss: Annotated[
+        Literal["cc+ps+long-step", "cc+ps", "cc", "ps", "long-step", "cc+long-step"],
+        typer.Option(
+            help="cc is cycle consistency, ps follows the teacher, "
+            "and long-step predicts each frame from those on either side."
+        ),
+    ] = "cc+ps+long-step",
+    perceptual: Annotated[
+        bool,
+        typer.Option(
+            "--perceptual", help="Also compare VGG-16 features. Downloads 553 MB on first use."
+        ),
+    ] = False,
+    seed: Seed = 0,
+    device: common.Device = "auto",
+    input_fps: common.InputFps = None,
+    overwrite: common.Overwrite = False,
+    quiet: common.Quiet = False,
+) -> None:
+    """Fine-tune the model on a clip's own frames, for `interpolate --model`."""
+    keywords = {name: value for name, value in locals().items() if name != "quiet"}
+    from slowmo.training.adapt import adapt
+
+    teller = Teller(quiet)
+    with teller.progress() as report:
+        result = adapt(**keywords, report=report, warn=teller.warn)
+    if result.interrupted:
+        teller.warn(f"Interrupted after {result.steps} steps; keeping the best weights so far.")
+    teller.say(
+        f"Estimate from held-out frames: {result.before:.2f} dB before, "
+        f"{result.after:.2f} dB after ({result.after - result.before:+.2f})."
+    )
+    if result.after > result.before:
+        option = f"--model {shlex.quote(str(result.output))}"
+        teller.say(f"Wrote {result.output}. Use it with: slowmo interpolate {option}", "green")
+    else:
+        teller.warn(f"Nothing helped, so {result.output} holds the starting weights, unchanged.")
+    if result.interrupted:
+        raise typer.Exit(common.INTERRUPTED)

@@ -1,0 +1,138 @@
+"""`adapt`: fine-tuning a model on the clips that it is about to interpolate."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from slowmo.errors import UsageError
+from slowmo.model import checkpoint
+from slowmo.model.network import Network
+from slowmo.model.slowmonet import SlowmoNet
+from slowmo.render.options import Number
+from slowmo.training import workers
+from slowmo.training.cycle import Cycle, Exam, Terms
+from slowmo.training.files import Location, as_paths, check_output, write_whole
+from slowmo.training.footage import CROP_MULTIPLE, Footage, Shot
+from slowmo.training.guard import Guard, split
+from slowmo.training.loop import Schedule, Status, fit
+from slowmo.training.perceptual import load_perceptual
+from slowmo.training.runs import read_runs
+from slowmo.training.sources import open_clips
+
+RECIPE = Terms(cycle=1, teacher=0.3, long_step=1, warp=0.5, smoothness=0.005)
+LOSSES = {
+    "cc+ps+long-step": RECIPE,
+    "cc+ps": replace(RECIPE, long_step=0),
+    "cc": replace(RECIPE, teacher=0, long_step=0),
+    "ps": replace(RECIPE, cycle=0, long_step=0),
+    "long-step": replace(RECIPE, cycle=0, teacher=0),
+    "cc+long-step": replace(RECIPE, teacher=0),
+}
+DEFAULT_LOSS = "cc+ps+long-step"
+DEFAULT_MINUTES = 3
+RATE = 2e-4
+CHECKS = 3
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """What `adapt` did. The scores are estimates in dB, from frames that it did not train on."""
+
+    output: Path
+    before: float
+    after: float
+    """Equal to `before` if nothing helped; the output then holds the starting weights."""
+    steps: int
+    interrupted: bool
+
+
+def adapt(
+    clips: Location | Iterable[Location],
+    output: Location | None = None,
+    *,
+    minutes: float | None = None,
+    steps: int | None = None,
+    model: Location | None = None,
+    teacher: Location | None = None,
+    loss: str = DEFAULT_LOSS,
+    perceptual: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+    input_fps: Number | None = None,
+    overwrite: bool = False,
+    report: Callable[[Status], None] = lambda status: None,
+    warn: Callable[[str], None] = warnings.warn,
+) -> Adaptation:
+    """Fine-tune on the clips' own frames. The options are the command's, as keywords.
+
+    `report` hears of each step. Ctrl-C ends training early, and the best weights are still written.
+    """
+    paths = as_paths(clips)
+    output = _beside(paths[0]) if output is None else Path(output)
+    terms = _terms(loss, teacher, perceptual)
+    if minutes is None and steps is None:
+        minutes = DEFAULT_MINUTES
+    schedule = Schedule(minutes, steps, RATE, checks=CHECKS, seed=seed)
+    check_output(output, overwrite, [*paths, model, teacher])
+    with workers.joined(device) as target:
+        network = _load(model, target)
+        tutor = _load(teacher, target) if teacher else None
+        with open_clips(paths, input_fps, warn) as opened:
+            vgg = load_perceptual().to(target) if perceptual else None
+            kept, windows = split(read_runs(opened, network, target))
+        guard = Guard(windows, target)
+        lesson = lesson_for(network, kept, guard, terms, tutor, vgg)
+        status = fit(lesson, schedule, report=report)
+        network.load_state_dict(guard.best)
+        if workers.rank() == 0:
+            write_whole(output, checkpoint.to_bytes(network), overwrite)
+    before = status.scores[0]
+    return Adaptation(output, before, before + guard.gain, status.steps, status.interrupted)
+
+
+def lesson_for(
+    network: Network,
+    shots: Sequence[Shot],
+    exam: Exam,
+    terms: Terms,
+    teacher: Network | None = None,
+    perceptual: torch.nn.Module | None = None,
+) -> Cycle:
+    """The lesson that adapts `network`. Without a `teacher`, a frozen copy of it teaches."""
+    device = next(network.parameters()).device
+    crop, chains = (256, 8) if device.type == "cuda" else (192, 1)
+    # Footage would enlarge smaller frames to fit the crop, and so change the size of their motion.
+    side = min(min(shot.frames.shape[1:3]) for shot in shots)
+    crop = min(crop, max(1, side // CROP_MULTIPLE) * CROP_MULTIPLE)
+    teacher = teacher or copy.deepcopy(network)
+    if isinstance(network, SlowmoNet):
+        network.polisher.requires_grad_(False)
+    return Cycle(network, Footage(shots, crop, device), exam, chains, terms, teacher, perceptual)
+
+
+def _beside(clip: Path) -> Path:
+    if str(clip) == "-":
+        raise UsageError("A pipe has no name to give the model: name one with -o.")
+    clip = clip.resolve() if clip.name in ("", "..") else clip
+    return clip.with_name(f"{clip.stem}_adapted.safetensors")
+
+
+def _terms(loss: str, teacher: Location | None, perceptual: bool) -> Terms:
+    if loss not in LOSSES:
+        raise UsageError(f"There is no --loss '{loss}': choose {', '.join(LOSSES)}.")
+    terms = LOSSES[loss]
+    if teacher and not terms.teacher:
+        raise UsageError(f"--loss {loss} has no use for --teacher: choose a loss with ps.")
+    if perceptual and not (terms.cycle or terms.long_step):
+        raise UsageError(f"--loss {loss} has no use for --perceptual: choose another loss.")
+    return terms
+
+
+def _load(model: Location | None, device: torch.device) -> Network:
+    network = checkpoint.load(None if model is None else Path(model))
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network

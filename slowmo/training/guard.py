@@ -1,0 +1,89 @@
+"""Judging adapted weights on frames kept out of training, and remembering the best."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from slowmo.errors import SlowmoError
+from slowmo.model.network import Network
+from slowmo.training.cycle import CHAIN, between, long_step_score
+from slowmo.training.footage import Shot
+from slowmo.training.losses import decibels
+
+MOST_WINDOWS = 3
+LARGEST_WINDOW = (384, 512)
+HELD_SHARE = 0.25
+MARGIN = 0.05
+"""In dB. A smaller gain on so few frames is as likely to be luck."""
+
+
+def _busiest(window: Tensor) -> Tensor:
+    """The part of T x H x W x 3 frames that changes most, no larger than `LARGEST_WINDOW`."""
+    for axis, most in enumerate(LARGEST_WINDOW, 1):
+        if window.shape[axis] > most:
+            change = (window[-1].float() - window[0]).square().mean((2 - axis, 2))
+            window = window.narrow(axis, int(change.unfold(0, most, 1).sum(1).argmax()), most)
+    return window
+
+
+def split(shots: Sequence[Shot]) -> tuple[list[Shot], list[Tensor]]:
+    """The shots to train on, and a few short windows, spread over the footage, to judge on."""
+    lengths = [len(shot.frames) for shot in shots]
+    if sum(length // 3 for length in lengths) < 2:
+        raise SlowmoError(
+            "There is too little to learn from: give at least 6 frames that move, "
+            "in runs of 3 or more between cuts."
+        )
+    size = CHAIN if sum(length // CHAIN for length in lengths) >= 2 else 3
+    slots = [
+        (index, start)
+        for index, length in enumerate(lengths)
+        for start in range(0, length - size + 1, size)
+    ]
+    count = min(MOST_WINDOWS, max(1, round(HELD_SHARE * len(slots))))
+    held = [slots[(2 * number + 1) * len(slots) // (2 * count)] for number in range(count)]
+    kept = []
+    for index, (frames, _) in enumerate(shots):
+        edges = [edge for shot, start in held if shot == index for edge in (start, start + size)]
+        kept += [Shot(part, len(part)) for part in frames.tensor_split(edges)[::2] if len(part) > 2]
+    return kept, [_busiest(shots[index].frames[start : start + size]) for index, start in held]
+
+
+class Marks(NamedTuple):
+    """Two PSNRs on held-out frames. Each can be raised in ways that the other one punishes."""
+
+    long_step: float
+    """Predicted from the frames on either side: a true answer, but at twice the real motion."""
+    cycle: float
+    """Rebuilt from new frames on either side: the real motion, but blind to errors that cancel."""
+
+
+class Guard:
+    def __init__(self, windows: Sequence[Tensor], device: torch.device) -> None:
+        self.windows = [
+            (w.to(device).permute(0, 3, 1, 2)[:, None] / 255).contiguous() for w in windows
+        ]
+        self.marks: list[Marks] = []
+        self.gain = 0.0
+        """The estimated gain of the best weights, which are the first until others earn it."""
+        self.best: dict[str, Tensor] = {}
+
+    def mark(self, network: Network) -> Marks:
+        rebuilt = []
+        for window in self.windows:
+            t = window.new_full((1, 1, 1, 1), 0.25)
+            again = between(network, between(network, window, t).frames, 1 - t).frames
+            rebuilt.append(decibels(again[:, 0], window[1:-1, 0]))
+        return Marks(long_step_score(network, self.windows), torch.cat(rebuilt).mean().item())
+
+    def __call__(self, network: Network) -> float:
+        """The first weights' long-step PSNR, plus the smaller of the two gains since."""
+        self.marks.append(self.mark(network))
+        first, last = self.marks[0], self.marks[-1]
+        gain = min(now - then for now, then in zip(last, first, strict=True))
+        if not self.best or gain > max(self.gain, MARGIN):
+            self.gain = gain
+            self.best = {name: value.clone() for name, value in network.state_dict().items()}
+        return first.long_step + gain
