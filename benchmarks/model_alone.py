@@ -2,13 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import cycle
 
 from timing import seconds_per_call
 
 from slowmo.frame import Frame
 from slowmo.model.engine import Engine, Still
 from slowmo.render.alpha import warpable
+from slowmo.render.parallel import in_parallel, worker_count
 from slowmo.render.view import rgb_view
 
 FRAMES_NEEDED = 4
@@ -38,20 +38,17 @@ class ModelAlone:
     def per_new_frame(self, factor: int) -> float:
         """Seconds in a steady stream: all of a pair's work, shared among its new frames."""
         engine, times = self._engine, [step / factor for step in range(1, factor)]
-        last = len(self._frames) - 1
-        order = cycle([*range(last), *range(last, 0, -1)])
-        stills = deque([self._still(next(order))], maxlen=2)
-        pairs: deque = deque(maxlen=3)
+        stills = [self._still(number) for number in range(FRAMES_NEEDED)]
+        before, _, after = map(engine.match, stills, stills[1:])
 
-        def advance() -> None:
-            stills.append(self._still(next(order)))
-            pairs.append(engine.match(*stills))
-            if len(pairs) == 3:
-                deque(engine.render(engine.plan(pairs[1], pairs[0], pairs[2]), times), maxlen=0)
+        def one_pair(_: int) -> None:
+            pair = engine.match(stills[1], self._still(2))
+            deque(engine.render(engine.plan(pair, before, after), times), maxlen=0)
 
-        advance()
-        advance()
-        return self._seconds(advance) / len(times)
+        workers = worker_count(engine, self._frames[0])
+        pairs = range(1 if workers == 1 else 2 * workers)
+        seconds = self._seconds(lambda: list(in_parallel(one_pair, pairs, workers)))
+        return seconds / len(pairs) / len(times)
 
     def stages(self, factor: int) -> dict[str, float]:
         """Each stage's seconds, shared among a pair's new frames."""

@@ -7,10 +7,7 @@ import torch.nn.functional as F
 
 from slowmo.model.engine import Engine
 
-pytestmark = [
-    pytest.mark.cuda,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
-]
+pytestmark = pytest.mark.cuda
 
 
 def pan(width, height, step, count, peak):
@@ -53,4 +50,5 @@ def test_motion_carries_on_past_the_second_frame():
     engine = Engine(device="cuda")
     first, second = (engine.prepare(list(f), f / 255) for f in frames[:3:2])
     made = torch.stack(next(engine.render(engine.match(first, second), [1.5])))
-    assert (made.float() - frames[3])[:, :, 16:-16].abs().mean() < 2
+    error, held = ((f.float() - frames[3])[:, :, 16:-16].abs().mean() for f in (made, frames[2]))
+    assert error < held / 10

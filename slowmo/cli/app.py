@@ -1,5 +1,7 @@
 """The `slowmo` program."""
 
+import atexit
+import gc
 import os
 import signal
 from collections.abc import Callable
@@ -48,4 +50,5 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A polite kill then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    atexit.register(gc.freeze)  # Collecting all of torch on the way out takes a third of a second.
     app(prog_name="slowmo")

@@ -70,7 +70,9 @@ class Hourglass(nn.Module):
     def forward(self, *evidence: Tensor) -> Tensor:
         read, gate = mix_channels(torch.cat(evidence, 1), self.read, self.gate)
         # A product in the first layer gives "gradient times difference", the sub-pixel cue.
-        hidden = self.before(torch.addcmul(read, read, gate))
+        hidden = torch.addcmul(read, read, gate)
+        del read, gate
+        hidden = self.before(hidden)
         hidden = hidden + resize(self.inner(hidden), hidden.shape[-2:]).to(hidden.dtype)
         return self.head(self.after(hidden))
 

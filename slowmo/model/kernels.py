@@ -56,7 +56,7 @@ def _enlarged_row(field: Any, y: int, height: int, enlarger: Any) -> Any:
 
 
 @_kernel
-def _within(value: float, most: float) -> Any:
+def _within(value: Any, most: Any) -> Any:
     """Written so that a NaN ends up inside too."""
     value = value if value > 0 else float32(0)
     return value if value < most else most

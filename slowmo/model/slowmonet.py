@@ -36,7 +36,7 @@ class Paths(Motion):
     context: Tensor
     priority: Tensor
     changed: Tensor
-    """B x 1 x h x w: false in cells around which the two frames are the same."""
+    """B x 1 x 2h x 2w: false at places around which the two frames are the same."""
     bend: Tensor | None = None
 
 
@@ -77,8 +77,9 @@ class SlowmoNet(Network):
     def match(self, first: Features, second: Features) -> Paths:
         levels, context = self.estimator(first, second)
         grey, colour = torch.cat([first[0], second[0]]), torch.cat([first[1], second[1]])
-        change = F.avg_pool2d((first[0] - second[0]).abs(), CELL)
-        change = change + (first[1] - second[1]).abs().amax(1, keepdim=True) / 4
+        recoloured = (first[1] - second[1]).abs().amax(1, keepdim=True) / 4
+        change = F.avg_pool2d((first[0] - second[0]).abs(), CELL // 2)
+        change = torch.maximum(F.max_pool2d(change, 3, 1, 1), F.interpolate(recoloured, None, 2))
         return Paths(
             first if self.training else (),
             second if self.training else (),
@@ -87,7 +88,7 @@ class SlowmoNet(Network):
             grey=grey,
             context=torch.cat([context, colour], 1),
             priority=torch.exp(5 * torch.tanh(0.4 * context[:, :1])),
-            changed=F.max_pool2d(change, 3, 1, 1) > 0.25 / 255,
+            changed=change > 0.4 / 255,
         )
 
     def bend(self, motion: Motion, before: Neighbour | None, after: Neighbour | None) -> Motion:
@@ -103,8 +104,8 @@ class SlowmoNet(Network):
             return field
         # A network's flow is never exactly zero, but what did not change must not shimmer.
         changed = F.interpolate(paths.changed.float(), field.shape[-2:])
-        moving = (field[:, :4].abs().amax(1, keepdim=True) > 0.25).float()
-        keep = torch.maximum(changed, moving)
+        # A long flow there is something else passing over, and stays.
+        keep = field[:, :4].abs().amax(1, keepdim=True) > 1 - 0.99 * changed
         for layer in range(0, field.shape[1] - 1, 5):
             field[:, layer : layer + 4] *= keep
         return field

@@ -54,6 +54,9 @@ def warp(source: Tensor, flow: Tensor, mode: str = "bilinear", padding: str = "b
     height, width = size = max(flow.shape[-2:], source.shape[-2:])
     if fusion.active() and mode == "bilinear":
         return fusion.warp(source, flow, size, padding == "zeros")
+    if source.is_mps and (mode, padding) != ("bilinear", "zeros"):
+        # The only kind of sampling that MPS has in every torch that we support.
+        return warp(source.cpu(), flow.cpu(), mode, padding).to(source.device)
     flow = resize_flow(flow, size)
     x, y = positions(flow)
     grid = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], dim=-1)

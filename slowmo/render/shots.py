@@ -13,9 +13,10 @@ from slowmo.frame import Frame
 from slowmo.model.engine import Engine, Pair, Still
 from slowmo.render import cadence, cuts, repeats
 from slowmo.render.alpha import warpable
+from slowmo.render.parallel import MATCHING_COST, in_parallel, worker_count
 from slowmo.render.repeats import Step
 from slowmo.render.view import rgb_view
-from slowmo.render.windows import windows
+from slowmo.render.windows import Window, peek, windows
 
 _CONTEXT_PICTURES = cadence.REACH + 4
 CONTEXT_FRAMES = (_CONTEXT_PICTURES + 2) * (repeats.MOST_REPEATS + 1)
@@ -75,6 +76,9 @@ class Prepared(NamedTuple):
     sketch: Tensor
 
 
+_Ready = tuple[Step, Prepared | None]
+
+
 def prepare(engine: Engine, frame: Frame) -> Prepared:
     view = rgb_view(frame, engine.view_size(frame.height, frame.width))
     return Prepared(engine.prepare(warpable(frame), view, frame.form.peak), cuts.sketch_of(view))
@@ -93,24 +97,35 @@ def _from(steps: Iterable[Step], start: Fraction) -> Iterator[Step]:
     yield from steps
 
 
+def _moved(step: Step) -> bool:
+    return not (step.faint or step.identical)
+
+
 def _matched(engine: Engine, steps: Iterable[Step], weigh: bool) -> Iterator[Span]:
-    first: Prepared | None = None
-    for _, step, after in windows(steps, 1):
-        frame = step.frame
-        span = Span(frame, frame.time, frame.end, step.repeats, last=not after)
-        if after and after[0].faint:
-            span, first = replace(span, following=after[0].frame), None
-        elif after and not after[0].identical:
-            first, second = first or prepare(engine, frame), prepare(engine, after[0].frame)
-            pair = engine.match(first.still, second.still)
-            span = replace(span, pair=pair, following=after[0].frame)
-            if weigh:
-                with torch.inference_mode():
-                    span = replace(
-                        span, evidence=cuts.weigh(first.sketch, second.sketch, pair.flow)
-                    )
-            first = second
-        yield span
+    def prepared(window: Window[Step]) -> _Ready:
+        before, step, after = window
+        needed = (before and _moved(step)) or (after and _moved(after[0]))
+        return step, prepare(engine, step.frame) if needed else None
+
+    def spanned(window: Window[_Ready]) -> Span:
+        _, (step, first), after = window
+        span = Span(step.frame, step.frame.time, step.frame.end, step.repeats, last=not after)
+        if not after or after[0][0].identical:
+            return span
+        following, second = after[0]
+        span = replace(span, following=following.frame)
+        if following.faint:
+            return span
+        assert first and second
+        pair = engine.match(first.still, second.still)
+        with torch.inference_mode():
+            evidence = cuts.weigh(first.sketch, second.sketch, pair.flow) if weigh else None
+        return replace(span, pair=pair, evidence=evidence or span.evidence)
+
+    opening, steps = peek(steps)
+    workers = worker_count(engine, opening.frame, MATCHING_COST) if opening else 1
+    ready = in_parallel(prepared, windows(steps, 1), workers)
+    yield from in_parallel(spanned, windows(ready, 1), workers)
 
 
 def _with_cuts(spans: Iterable[Span], seams: Collection[Fraction]) -> Iterator[Span]:

@@ -1,17 +1,19 @@
 """Output frames from source frames. No files, and only a bounded window of the source is held."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 from torch import Tensor
 
 from slowmo.frame import Frame
-from slowmo.model.engine import Engine
+from slowmo.model.engine import Engine, Pair
 from slowmo.render.alpha import restored, warpable
+from slowmo.render.parallel import in_parallel, worker_count
 from slowmo.render.shots import Analysis, Findings, Span, spans
-from slowmo.render.windows import windows
+from slowmo.render.windows import peek, windows
 from slowmo.timeline import Schedule
 
 _LONGEST_CARRY = Fraction(8, 5)
@@ -31,10 +33,22 @@ class _Exposure(NamedTuple):
     """None shows the source frame as it is."""
 
 
-def _synthesised(
+_Work = Callable[[], Sequence[Tensor]]
+_Order = tuple[_Exposure, _Work | None]
+
+
+def _warped(engine: Engine, plan: Pair, t: float) -> Sequence[Tensor]:
+    return next(engine.render(plan, [t]))
+
+
+def _faded(ends: Sequence[tuple[Tensor, Tensor]], t: float) -> Sequence[Tensor]:
+    return [a.float().lerp(b.float(), t) for a, b in ends]
+
+
+def _synthesis(
     engine: Engine, before: Span | None, span: Span, after: Span | None, times: list[Fraction]
-) -> Iterator[Sequence[Tensor] | None]:
-    """The planes at each time in a span; None where its own frame is the answer."""
+) -> Iterator[_Work | None]:
+    """What makes the planes at each time in a span; None where its own frame is the answer."""
     elapsed = [time - span.start for time in times if time > span.start]
     yield from [None] * (len(times) - len(elapsed))
     if not elapsed:
@@ -43,11 +57,12 @@ def _synthesised(
         pairs = [n.pair if n else None for n in (before, after)]
         lengths = [float(n.duration / span.duration) if n else 1.0 for n in (before, after)]
         plan = engine.plan(span.pair, pairs[0], pairs[1], lengths[0], lengths[1])
-        yield from engine.render(plan, [float(time / span.duration) for time in elapsed])
+        for time in elapsed:
+            yield partial(_warped, engine, plan, float(time / span.duration))
     elif span.following is not None:
         ends = list(zip(warpable(span.frame), warpable(span.following), strict=True))
         for time in elapsed:
-            yield [a.float().lerp(b.float(), float(time / span.duration)) for a, b in ends]
+            yield partial(_faded, ends, float(time / span.duration))
     elif (
         (span.cut or span.last)
         and before is not None
@@ -55,18 +70,18 @@ def _synthesised(
         and span.duration <= _LONGEST_CARRY * before.duration
     ):
         onward = [1 + float(min(time, span.duration) / before.duration) for time in elapsed]
-        yield from engine.render(before.pair, onward)
+        yield from (partial(_warped, engine, before.pair, t) for t in onward)
     else:
         yield from [None] * len(elapsed)
 
 
-def _exposures(
+def _orders(
     engine: Engine,
     source: Iterable[Span],
     schedule: Schedule,
     indices: Iterator[int],
     findings: Findings,
-) -> Iterator[_Exposure]:
+) -> Iterator[_Order]:
     moments = (_Moment(index, time) for index in indices for time in schedule.moments(index))
     moment = next(moments, None)
     shot, begun = 0, False
@@ -82,12 +97,17 @@ def _exposures(
         if begun:
             findings.note(span)
         times = [time for _, time in due]
-        made = _synthesised(engine, next(iter(before), None), span, next(iter(after), None), times)
-        for (index, _), planes in zip(due, made, strict=True):
-            yield _Exposure(index, shot, span.frame, planes)
+        made = _synthesis(engine, next(iter(before), None), span, next(iter(after), None), times)
+        for (index, _), work in zip(due, made, strict=True):
+            yield _Exposure(index, shot, span.frame, None), work
         if moment is None:
             return
         shot += span.cut
+
+
+def _exposed(order: _Order) -> _Exposure:
+    exposure, work = order
+    return exposure._replace(planes=work()) if work else exposure
 
 
 def _as_frame(exposure: _Exposure) -> Frame:
@@ -127,7 +147,9 @@ def render(
     """
     source = spans(engine, frames, analysis, schedule.moments(first)[0])
     indices = schedule.indices(first, stop)
-    exposures = _exposures(engine, source, schedule, indices, findings or Findings())
+    opening, orders = peek(_orders(engine, source, schedule, indices, findings or Findings()))
+    workers = worker_count(engine, opening[0].source) if opening else 1
+    exposures = in_parallel(_exposed, orders, workers)
     for index, group in groupby(exposures, lambda exposure: exposure.frame_index):
         frame = _developed(group, schedule.samples)
         yield frame.at(index / schedule.rate, 1 / schedule.rate)

@@ -1,0 +1,66 @@
+"""Working on several frames at once. On small tensors that beats splitting each step over cores."""
+
+import functools
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+from slowmo.frame import Frame
+from slowmo.model.engine import Engine
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_WORKERS = 4
+_MOST_PIXELS_IN_WORK = 2_200_000
+"""Of the views being worked on at once, which is what takes memory."""
+MATCHING_COST = 3
+"""Matching takes this many times the memory of making a frame."""
+
+
+def worker_count(engine: Engine, frame: Frame, cost: int = 1) -> int:
+    if engine.device.type != "cpu":
+        return 1
+    cost *= 4 if engine.quality == "best" else 1
+    height, width = engine.view_size(frame.height, frame.width)
+    room = _MOST_PIXELS_IN_WORK // (height * width * cost)
+    return max(1, min(torch.get_num_threads(), MOST_WORKERS, room))
+
+
+@functools.cache
+def _pool(workers: int, threads: int) -> ThreadPoolExecutor:
+    pool, all_started = ThreadPoolExecutor(workers, "slowmo-model"), threading.Barrier(workers)
+
+    def take_share(index: int) -> None:
+        torch.get_num_threads()  # A thread's first call applies the default, so it goes first.
+        torch.set_num_threads(max(1, (threads + index) // workers))
+        all_started.wait()
+
+    list(pool.map(take_share, range(workers)))
+    torch.set_num_threads(threads)  # The workers changed the default for later threads too.
+    return pool
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Iterator[Result]:
+    """`map`, in order and never more than `workers` items ahead."""
+    if workers == 1:
+        yield from map(work, items)
+        return
+    pool = _pool(workers, torch.get_num_threads())
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,0 +1,214 @@
+"""The network's parts against known answers, and the shipped weights on known motion."""
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+
+import slowmo
+from slowmo.metrics import psnr
+from slowmo.model import checkpoint, fusion
+from slowmo.model.blocks import best_matches, compare, correlate
+from slowmo.model.engine import QUALITIES, Engine
+from slowmo.model.network import Motion, Neighbour
+from slowmo.model.planes import FusedPlanes, compose_planes
+from slowmo.model.replay import with_tensors
+from slowmo.model.warp import Sampling, splat, warp
+from slowmo.render.parallel import in_parallel
+
+
+def texture(height, width, seed=0):
+    """3 x height x width, with detail at several scales."""
+    torch.manual_seed(seed)
+    octaves = [
+        F.interpolate(torch.rand(1, 3, height // n, width // n), (height, width), mode="bicubic")
+        for n in (4, 12, 32)
+    ]
+    return (sum(octaves)[0] / 3).clamp(0, 1)
+
+
+def as_array(picture):
+    return (picture * 255).round().byte().permute(1, 2, 0).numpy()
+
+
+def plain_and_fused(function, *arguments):
+    with fusion.enabled():
+        fused = function(*arguments)
+    return function(*arguments), fused
+
+
+def random_size(seed):
+    torch.manual_seed(seed)
+    return torch.randint(1, 30, (2,)).tolist()
+
+
+def test_correlation_lists_offsets_row_by_row():
+    torch.manual_seed(0)
+    first, second = torch.randn(2, 1, 8, 9, 21)
+    scores = correlate(first, second, 2).view(5, 5, 9, 21)
+    assert scores[1, 4, 3, 15].isclose(first[0, :, 3, 15] @ second[0, :, 2, 17], atol=1e-5)
+    assert scores[0, 2, 0, 0] == 0
+
+
+@pytest.mark.parametrize("x, y", [(0, 0), (12, -12), (-11, 3)])
+def test_the_wide_search_finds_a_shift(x, y):
+    torch.manual_seed(0)
+    keys = F.normalize(torch.randn(2, 32, 37, 43), dim=1)
+    flow, score = best_matches(keys, keys.roll((y, x), (2, 3)))
+    assert flow[..., 12:-12, 12:-12].permute(0, 2, 3, 1).eq(torch.tensor([x, y])).all()
+    assert score[..., 12:-12, 12:-12].min() > 0.999
+
+
+def test_a_splat_shares_a_value_among_four_pixels_and_drops_what_leaves():
+    values, flow = torch.zeros(1, 1, 3, 4), torch.zeros(1, 2, 3, 4)
+    values[0, 0, 0, :2] = 8
+    flow[0, :, 0, 0], flow[0, :, 0, 1] = torch.tensor([1.25, 1.5]), torch.tensor([-50.0, 0])
+    assert splat(values, flow)[0, 0].tolist() == [[0, 0, 0, 0], [0, 3, 1, 0], [0, 3, 1, 0]]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_fused_steps_equal_the_torch_ones(seed):
+    height, width = random_size(seed)
+    first, second = torch.rand(2, 2, 8, height, width)
+    torch.testing.assert_close(*plain_and_fused(correlate, first, second, 1 + seed % 4))
+    greys = torch.rand(2, 2, 1, 4 * height, 4 * width)
+    plain, fused = (torch.cat(each, 1) for each in plain_and_fused(compare, *greys))
+    torch.testing.assert_close(plain, fused, atol=1e-4, rtol=0)
+    for scale in (1, 2):
+        flow = 6 * torch.randn(2, 2, scale * height, scale * width)
+        for source in (first, greys[0]):
+            for padding in ("border", "zeros"):
+                both = plain_and_fused(warp, source, flow, "bilinear", padding)
+                torch.testing.assert_close(*both, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "dtype, peak", [(torch.uint8, 255), (torch.uint16, 1023), (torch.float, 1)]
+)
+@pytest.mark.parametrize("seed", range(6))
+def test_fused_planes_equal_the_torch_ones(dtype, peak, seed):
+    height, width = random_size(seed)
+    sizes = [(3 * height + 1, 4 * width), (height, 2 * width)]
+    first, second = ([(torch.rand(size) * peak).to(dtype) for size in sizes] for _ in range(2))
+    field = torch.rand(1, 11 if seed % 2 else 5, height, width)
+    field[:, :4] = 4 * torch.randn(4, height, width)
+    expected = compose_planes(first, second, field, Sampling("bicubic"), peak)
+    for plain, fused in zip(expected, FusedPlanes(first, second, peak)(field), strict=True):
+        assert fused.dtype == dtype
+        difference = (plain.float() - fused.float()).abs()
+        assert difference.max() <= max(1e-3, peak > 1)
+        assert difference.mean() < 0.02
+
+
+def test_a_flow_that_is_not_a_number_reads_inside_the_frame():
+    planes = [torch.full((9, 9), 7.0)]
+    field = torch.full((1, 5, 3, 3), 0.5)
+    field[:, :2], field[:, 2:4] = torch.nan, torch.inf
+    assert FusedPlanes(planes, planes, None)(field)[0].allclose(planes[0])
+    with fusion.enabled():
+        assert warp(planes[0][None, None], field[:, 1:3]).allclose(planes[0])
+
+
+@pytest.mark.parametrize("quality", QUALITIES)
+@pytest.mark.parametrize("height, width", [(96, 160), (270, 480)])
+def test_a_pan_of_a_tenth_of_the_width_lands_where_it_should(quality, height, width):
+    step = width // 40
+    scene = as_array(texture(height, width + 4 * step))
+    frames = [scene[:, n * step :][:, :width] for n in range(5)]
+    made = slowmo.Interpolator(quality=quality).between(frames[0], frames[4], [0.25, 0.5, 0.75])
+    assert min(map(psnr, made, frames[1:4])) > 34
+
+
+def test_a_ball_that_crosses_four_times_its_size_is_found():
+    scene = as_array(texture(270, 480))
+    y, x = np.mgrid[:270, :480]
+    balls = [np.hypot(x - centre, y - 130) < 10 for centre in (200, 238, 276)]
+    frames = [np.where(ball[..., None], np.uint8([250, 240, 30]), scene) for ball in balls]
+    (made,) = slowmo.Interpolator().between(frames[0], frames[2])
+    error = np.abs(made.astype(int) - frames[1]).max(2)
+    assert np.mean(error[balls[1]] < 20) > 0.8
+    assert error[balls[0] | balls[2]].mean() < 8
+
+
+def test_still_edges_beside_motion_stay_exactly_as_they_are():
+    scene = as_array(texture(96, 200))
+    frames = [scene[:, shift:][:, :192].copy() for shift in (0, 5)]
+    for frame in frames:
+        frame[:, :96] = np.where(np.arange(96) // 12 % 2, 235, 16)[:, None]
+        frame[40:50, :96] = 128
+    (made,) = slowmo.Interpolator().between(*frames, [0.25])
+    assert np.array_equal(made[:, :72], frames[0][:, :72])
+
+
+def test_paths_curve_with_steady_acceleration():
+    scene, engine = texture(96, 240), Engine(device="cpu")
+    frames = [scene[:, :, 4 * n + n * n :][:, :, :160] for n in range(7)]
+    stills = [engine.prepare(list(frame), frame) for frame in frames[::2]]
+    before, pair, after = map(engine.match, stills, stills[1:])
+    straight, curved = (
+        psnr(torch.stack(next(engine.render(plan, [0.5])), 2), frames[3].permute(1, 2, 0), 1)
+        for plan in (engine.plan(pair), engine.plan(pair, before, after))
+    )
+    assert curved > straight + 3
+
+
+def test_the_shipped_model_is_small_and_survives_a_round_trip(tmp_path):
+    assert checkpoint.built_in_model().stat().st_size < 8e6
+    network = checkpoint.load()
+    (tmp_path / "copy").write_bytes(checkpoint.to_bytes(network))
+    copy = checkpoint.load(tmp_path / "copy")
+    assert all(map(torch.equal, network.parameters(), copy.parameters()))
+
+
+def test_a_model_file_carries_its_own_shapes(tmp_path):
+    network = checkpoint.build("slowmo", refiner=(16, 1, 24, 1))
+    (tmp_path / "narrow").write_bytes(checkpoint.to_bytes(network))
+    assert checkpoint.load(tmp_path / "narrow").settings == network.settings
+
+
+@pytest.mark.parametrize(
+    "content, cause",
+    [
+        (checkpoint.built_in_model().read_bytes()[:100_000], "damaged"),
+        (safetensors.torch.save({"x": torch.zeros(1)}), "not a slowmo model"),
+        (safetensors.torch.save({"x": torch.zeros(1)}, {"format_version": "2"}), "newer slowmo"),
+        (None, "No such file"),
+    ],
+    ids=["cut", "foreign", "newer", "missing"],
+)
+def test_a_bad_model_file_is_refused_with_its_cause(tmp_path, content, cause):
+    if content:
+        (tmp_path / "model").write_bytes(content)
+    with pytest.raises(slowmo.SlowmoError, match=cause):
+        checkpoint.load(tmp_path / "model")
+
+
+def test_tensors_are_found_inside_tuples_and_dataclasses():
+    one = torch.ones(1)
+    changed = with_tensors([Neighbour(Motion((one,), ()), one), None, 3], lambda _: "seen")
+    assert changed == [Neighbour(Motion(("seen",), ()), "seen"), None, 3]
+
+
+def test_parallel_work_keeps_its_order_reads_little_ahead_and_raises():
+    items = iter([4, 2, 1, 0, 8, 8, 8, 8, 8])
+    results = in_parallel(lambda n: 4 // n, items, 2)
+    assert [next(results) for _ in range(3)] == [1, 2, 4]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert len(list(items)) == 3
+
+
+def test_frames_are_the_same_on_any_number_of_threads(tmp_path):
+    scene = as_array(texture(256, 440))
+    iio.imwrite(tmp_path / "in.tif", [scene[:, 5 * n :][:, :400] for n in range(5)])
+    usual = torch.get_num_threads()
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            slowmo.interpolate(tmp_path / "in.tif", tmp_path / f"{threads}.y4m", factor=3)
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(usual)
+    assert (tmp_path / "1.y4m").read_bytes() == (tmp_path / "2.y4m").read_bytes()
