@@ -23,7 +23,7 @@ from slowmo.training.perceptual import load_perceptual
 from slowmo.training.runs import read_runs
 from slowmo.training.sources import open_clips
 
-RECIPE = Terms(cycle=1, teacher=0.3, long_step=1, warp=0.5, smoothness=0.005)
+RECIPE = Terms(teacher=0.3, long_step=1, smoothness=0.005)
 LOSSES = {
     "cc+ps+long-step": RECIPE,
     "cc+ps": replace(RECIPE, long_step=0),
@@ -34,7 +34,7 @@ LOSSES = {
 }
 DEFAULT_LOSS = "cc+ps+long-step"
 DEFAULT_MINUTES = 3
-RATE = 2e-4
+RATE = 3e-4
 CHECKS = 3
 
 

@@ -1,6 +1,7 @@
 """Judging adapted weights on frames kept out of training, and remembering the best."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,8 @@ from slowmo.training.losses import decibels
 MOST_WINDOWS = 3
 LARGEST_WINDOW = (384, 512)
 HELD_SHARE = 0.25
-MARGIN = 0.05
+WIDEST_LEAD = 1.5
+MARGIN = 0.1
 """In dB. A smaller gain on so few frames is as likely to be luck."""
 
 
@@ -60,6 +62,14 @@ class Marks(NamedTuple):
     """Rebuilt from new frames on either side: the real motion, but blind to errors that cancel."""
 
 
+def estimate(long_step_gain: float, cycle_gain: float) -> float:
+    """The true gain, as far as the gains in both marks tell it."""
+    # A cycle that runs far ahead has learned errors that cancel, and says nothing of quality.
+    if cycle_gain - long_step_gain > WIDEST_LEAD:
+        return long_step_gain
+    return (long_step_gain + cycle_gain) / 2
+
+
 class Guard:
     def __init__(self, windows: Sequence[Tensor], device: torch.device) -> None:
         self.windows = [
@@ -79,11 +89,11 @@ class Guard:
         return Marks(long_step_score(network, self.windows), torch.cat(rebuilt).mean().item())
 
     def __call__(self, network: Network) -> float:
-        """The first weights' long-step PSNR, plus the smaller of the two gains since."""
+        """The mean of the first weights' marks, plus the estimated gain since."""
         self.marks.append(self.mark(network))
         first, last = self.marks[0], self.marks[-1]
-        gain = min(now - then for now, then in zip(last, first, strict=True))
+        gain = estimate(last.long_step - first.long_step, last.cycle - first.cycle)
         if not self.best or gain > max(self.gain, MARGIN):
             self.gain = gain
             self.best = {name: value.clone() for name, value in network.state_dict().items()}
-        return first.long_step + gain
+        return fmean(first) + gain

@@ -1,0 +1,227 @@
+"""`slowmo adapt`: its losses, its guard and the command."""
+
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from clips import pan, positions, read_images, write_images, write_video
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import slowmo
+from slowmo.model import checkpoint
+from slowmo.model.network import Motion, Network
+from slowmo.model.warp import Sampling
+from slowmo.training import perceptual
+from slowmo.training.adapt import LOSSES, lesson_for
+from slowmo.training.cycle import Terms, between
+from slowmo.training.footage import Shot
+from slowmo.training.guard import split
+from slowmo.training.losses import smoothness_loss, warp_loss
+from slowmo.training.runs import read_runs
+from slowmo.training.sources import open_clips
+
+SMALL = (32, 48)
+NO_TERMS = dict.fromkeys(vars(Terms()), 0)
+
+
+class Fade(Network):
+    """Blends in place, and leans by `bias` towards the second frame."""
+
+    sampling = Sampling()
+
+    def __init__(self, bias=0.0):
+        super().__init__()
+        self.bias = torch.nn.Parameter(torch.tensor(float(bias)))
+
+    def encode(self, view):
+        return (view,)
+
+    def match(self, first, second):
+        return Motion(first, second)
+
+    def field(self, motion, t, quality="balanced"):
+        return torch.cat([t.new_zeros(len(t), 4, 1, 1), t + self.bias], 1)
+
+
+@pytest.fixture
+def clip(here):
+    write_video("in.mp4", pan(range(0, 24, 2), size=SMALL))
+    return "in.mp4"
+
+
+def as_chain(frames):
+    return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)[:, None] / 255
+
+
+def same_weights(path, other=None):
+    pairs = zip(*(checkpoint.load(each).parameters() for each in (path, other)), strict=True)
+    return all(torch.equal(*pair) for pair in pairs)
+
+
+def save(network, path):
+    Path(path).write_bytes(checkpoint.to_bytes(network))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("term", "bias", "expected"),
+    [("cycle", 0, 0), ("cycle", 0.1, 0.04), ("teacher", 0.1, 0.02), ("long_step", 0.2, 0.08)],
+)
+def test_each_term_measures_the_known_error_on_a_steady_fade(term, bias, expected):
+    # Brightness rises 0.2 a frame. The cycle meets the bias twice, and a long step is twice as big.
+    frames = (51 * torch.arange(5)).byte().view(5, 1, 1, 1).expand(5, 32, 32, 3)
+    terms = Terms(**NO_TERMS | {term: 1})
+    lesson = lesson_for(Fade(bias), [Shot(frames)], None, terms, teacher=Fade())
+    assert lesson(lesson.draw(), torch.zeros(())).item() == pytest.approx(expected, abs=1.1e-3)
+
+
+def test_warp_and_smoothness_are_least_for_the_true_flow():
+    first, second = as_chain(pan([4, 0]))
+    flow = torch.zeros(2, 2, 16, 24)
+    flow[0, 0], flow[1, 0] = 1, -1
+    assert (warp_loss(first, second, flow) < 0.1 * warp_loss(first, second, 0 * flow)).all()
+    assert smoothness_loss(flow).tolist() == [0, 0]
+    assert smoothness_loss(flow + torch.arange(24) / 2).tolist() == [0.5, 0.5]
+
+
+def test_chains_follow_accelerating_motion():
+    chain = as_chain(pan([2 * n**2 for n in range(5)], size=(96, 192)))
+    with torch.no_grad():
+        made = between(checkpoint.load(), chain, torch.full((1, 1, 1, 1), 0.5)).frames[1:3, 0]
+    found = positions((255 * made.clamp(0, 1)).round().byte().permute(0, 2, 3, 1).numpy())
+    assert found == pytest.approx([4.5, 12.5], abs=0.25)  # Straight paths give 5 and 13.
+
+
+def test_runs_skip_repeats_and_end_at_cuts(here):
+    write_video("in.mkv", pan(np.repeat(range(0, 18, 3), 2)) + pan(range(0, 15, 3), seed=1))
+    with open_clips([Path("in.mkv")], None, pytest.fail) as clips:
+        first, second = read_runs(clips, checkpoint.load(), torch.device("cpu"))
+    assert positions(first.frames.numpy()) == pytest.approx(range(0, 18, 3), abs=0.2)
+    assert positions(second.frames.numpy(), seed=1) == pytest.approx(range(0, 15, 3), abs=0.2)
+
+
+def test_frames_are_read_at_the_size_that_the_model_analyses(here):
+    np.save("hd.npy", pan([0, 8, 16], size=(720, 1280)))
+    with open_clips([Path("hd.npy")], None, pytest.fail) as clips:
+        (shot,) = read_runs(clips, checkpoint.load(), torch.device("cpu"))
+    assert shot.frames.shape == (3, 360, 640, 3)
+
+
+@given(st.lists(st.integers(3, 60), min_size=1, max_size=6))
+def test_the_guards_frames_are_never_trained_on(lengths):
+    assume(len(lengths) > 1 or lengths[0] >= 6)
+    numbers = torch.arange(sum(lengths)).view(-1, 1, 1, 1)
+    kept, windows = split([Shot(part) for part in numbers.split(lengths)])
+    parts = [part.flatten() for part in (*windows, *(shot.frames for shot in kept))]
+    assert kept and windows
+    assert len(torch.cat(parts).unique()) == sum(map(len, parts))
+    assert all(len(part) >= 3 and (part.diff() == 1).all() for part in parts)
+
+
+def waves(times):
+    """Crossing waves: nothing in the picture simply moves."""
+    y, x = np.mgrid[:64, :64]
+    heights = (
+        np.sin((x - 6 * t) / 4) + np.sin((x + y + 8 * t) / 6) + np.sin(y / 3 - t) for t in times
+    )
+    return [(127 + 127 * np.sin(0.5 * h[..., None] + [0, 1.5, 3])).astype("uint8") for h in heights]
+
+
+def test_adapting_improves_hidden_frames_at_each_quality(cli):
+    write_images("low", waves(np.arange(15) / 2))
+    told = cli("adapt", "low", "--steps", 20).stderr
+    assert "Estimate" in told and "--model low_adapted.safetensors" in told
+    write_images("full", waves(np.arange(17) / 8))
+    (result,) = slowmo.bench(
+        "full", factor=4, model="low_adapted.safetensors", quality=["balanced", "best"], baseline=[]
+    )
+    scores = [track.column("psnr").mean() for track in result.clips[0].tracks.values()]
+    assert scores[2] > scores[0] + 0.5 and scores[3] > scores[1] + 0.5
+
+
+def test_a_bad_teacher_of_another_architecture_leaves_the_model_as_it_was(cli, clip, monkeypatch):
+    monkeypatch.setattr("slowmo.training.adapt.RATE", 0.02)
+    torch.manual_seed(0)
+    teacher = save(checkpoint.build("rife"), "rife.safetensors")
+    told = cli("adapt", clip, "--teacher", teacher, "--loss", "ps", "--steps", 4).stderr
+    assert "Nothing helped" in told
+    assert same_weights("in_adapted.safetensors")
+
+
+def test_a_cycle_that_only_learns_to_cancel_its_errors_is_not_believed(here):
+    # These waves are too fast to follow: training raises the cycle's score and lowers the true one.
+    write_images("low", waves(range(15)))
+    result = slowmo.adapt("low", steps=15)
+    assert result.after == result.before and same_weights(result.output)
+
+
+def test_ctrl_c_keeps_the_best_so_far(here):
+    write_images("low", waves(np.arange(15) / 2))
+
+    def interrupt(status):
+        if status.steps == 10:
+            signal.raise_signal(signal.SIGINT)
+
+    result = slowmo.adapt("low", steps=60, report=interrupt)
+    assert (result.interrupted, result.steps) == (True, 11)
+    assert result.after > result.before and not same_weights(result.output)
+
+
+def test_a_network_without_pair_flows_adapts(cli, clip):
+    torch.manual_seed(0)
+    cli("adapt", clip, "--model", save(checkpoint.build("rife"), "rife.safetensors"), "--steps", 2)
+    assert checkpoint.load("in_adapted.safetensors").architecture == "rife"
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_every_loss_is_an_option_and_reaches_the_flow_network(cli, loss):
+    assert "does not exist" in cli("adapt", "missing.mp4", "--loss", loss, status=1).stderr
+    shots = [Shot(torch.from_numpy(np.stack(pan(range(0, 15, 3), size=SMALL))))]
+    lesson = lesson_for(checkpoint.load(), shots, None, LOSSES[loss], teacher=Fade()).train()
+    lesson(lesson.draw(), torch.zeros(())).backward()
+    assert all(weight.grad.any() for weight in lesson.network.encoder.parameters())
+
+
+def test_perceptual_loss_reads_vgg_weights_by_their_published_names(cli, clip, here, monkeypatch):
+    # A stand-in that passes red through, so that the answer is known.
+    widths = {0: 64, 2: 64, 5: 128, 7: 128, 10: 256, 12: 256, 14: 256, 17: 512, 19: 512, 21: 512}
+    tensors, inputs = {"head.fc.bias": torch.zeros(1000)}, 3
+    for index, width in widths.items():
+        tensors[f"features.{index}.weight"] = torch.zeros(width, inputs, 3, 3)
+        tensors[f"features.{index}.weight"][0, 0, 1, 1] = -1 if index == 21 else 1
+        tensors[f"features.{index}.bias"], inputs = torch.zeros(width), width
+    monkeypatch.setenv("TORCH_HOME", str(here))
+    path = perceptual.weights_file()
+    path.parent.mkdir(parents=True)
+    safetensors.torch.save_file(tensors, path)
+    white = torch.ones(1, 3, 8, 8)
+    assert perceptual.load_perceptual()(white, white - 0.229).item() == pytest.approx(1 / 512)
+    assert "Estimate" in cli("adapt", clip, "--perceptual", "--steps", 1).stderr
+
+    path.unlink()
+    monkeypatch.setattr(perceptual, "ADDRESS", (here / clip).as_uri())
+    assert "Can't download" in cli("adapt", clip, "--perceptual", "--overwrite", status=1).stderr
+    assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("in.mp4 --loss cc --teacher t.pkl", 2, "no use for --teacher"),
+        ("in.mp4 --loss ps --perceptual", 2, "no use for --perceptual"),
+        ("in.mp4 --steps 0", 2, "above zero"),
+        ("-", 2, "-o"),
+        ("in.mp4 --teacher missing.pkl", 1, "Can't read the model"),
+        ("in.mp4 -o taken.safetensors", 1, "--overwrite"),
+        ("short.mp4", 1, "at least 6 frames"),
+    ],
+)
+def test_bad_input_gets_one_sentence(cli, clip, arguments, status, message):
+    write_video("short.mp4", pan(range(4), size=SMALL))
+    Path("taken.safetensors").touch()
+    (line,) = cli("adapt", *arguments.split(), status=status).stderr.splitlines()
+    assert message in line
