@@ -183,14 +183,13 @@ def show(results: dict[str, Figures]) -> None:
         "their mean": (long_step + cycle) / 2,
         "the guard": np.array(list(map(estimate, long_step, cycle))),
     }
-    print(
-        f"\nOf {len(truth)} runs, {sum(truth < -NOTICEABLE)} lost and {sum(truth > NOTICEABLE)} gained."
-    )
+    lost, gained = truth < -NOTICEABLE, truth > NOTICEABLE
+    print(f"\nOf {len(truth)} runs, {sum(lost)} lost and {sum(gained)} gained.")
     for name, measure in measures.items():
-        kept = truth[measure > MARGIN]
+        kept = measure > MARGIN
         print(
-            f"| {name} | correlation {np.corrcoef(truth, measure)[0, 1]:.2f} | keeps {len(kept)} "
-            f"| of which lost {sum(kept < -NOTICEABLE)} | and gained {sum(kept > NOTICEABLE)} |"
+            f"| {name} | r {np.corrcoef(truth, measure)[0, 1]:.2f} | keeps {sum(kept)} "
+            f"| of which lost {sum(kept & lost)} | and gained {sum(kept & gained)} |"
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from clips import pan, positions, read_images, write_images, write_video
+from clips import pan, positions, write_images, write_video
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
