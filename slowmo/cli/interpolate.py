@@ -45,7 +45,9 @@ def interpolate(
     end: Annotated[str | None, _text("T", "Stop at this source time.")] = None,
     model: common.Model = None,
     quality: common.Quality = "balanced",
-    device: common.Device = "auto",
+    device: Annotated[
+        str, _text("NAME", "auto, cpu, cuda or cuda:N; cuda:0,cuda:1 shares the work among them.")
+    ] = "auto",
     precision: common.Precision = "auto",
     codec: Annotated[
         str | None,
@@ -64,6 +66,10 @@ def interpolate(
     no_audio: Annotated[bool, typer.Option("--no-audio", help="Drop the sound.")] = False,
     input_fps: common.InputFps = None,
     salvage: Annotated[bool, typer.Option("--salvage", help="Accept a damaged input.")] = False,
+    segment: Annotated[
+        int | None,
+        _text("FRAMES", "Keep a long job's work in parts this long.  [default: by frame size]"),
+    ] = None,
     overwrite: common.Overwrite = False,
     quiet: common.Quiet = False,
     as_json: Annotated[
@@ -73,6 +79,7 @@ def interpolate(
     """Make a video smoother or slower."""
     keywords = {k: v for k, v in locals().items() if k not in ("inputs", "output", "as_json")}
     from slowmo.cli.narrator import Narrator
+    from slowmo.render.crew import launcher_rank
     from slowmo.render.job import Session
     from slowmo.render.options import Options
 
@@ -81,6 +88,10 @@ def interpolate(
         raise UsageError("--json and -o - both need standard output: give only one.")
     if several and output is not None:
         _check_is_folder(output)
+    if several and launcher_rank() is not None:
+        raise UsageError("torchrun's workers share one input: run it once for each.")
+    if launcher_rank():
+        quiet, as_json = True, False
     session = Session(Options.parse(**keywords), protected=inputs)
     failed = False
     for source in inputs:

@@ -48,7 +48,10 @@ class Narrator(Observer, ExitStack):
             self._say(note)
         if report.not_carried:
             self._say(f"Not carried: {'; '.join(report.not_carried)}.", "yellow")
-        self._bar = self.enter_context(progress_bar(report.frames, "frame", self._quiet))
+        if report.resumed:
+            self._say(f"Continuing: an earlier run made {report.resumed} of these frames.")
+        left = report.frames and report.frames - report.resumed
+        self._bar = self.enter_context(progress_bar(left, "frame", self._quiet))
 
     def advanced(self) -> None:
         self._bar.update()

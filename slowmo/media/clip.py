@@ -65,6 +65,11 @@ class Clip(ABC):
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         """The frames in order, from the one showing at `start`."""
 
+    @property
+    def files(self) -> list[Path]:
+        """What the frames are read from."""
+        return [Path(self.name)]
+
     def note_damage(self, damage: str) -> None:
         """An error, unless the clip is being salvaged."""
         if not self.salvage:

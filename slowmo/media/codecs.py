@@ -84,6 +84,8 @@ def options(name: str, picture: Picture, crf: float | None, lossless: bool) -> d
         if name == "hevc":
             # Looking ahead doubles its memory, which at 4K is a gigabyte.
             parameters.append("log-level=none:rc-lookahead=1:bframes=0")
+            # Or the header would describe the machine, and segments from two could not be joined.
+            parameters.append("info=0")
         if parameters:
             chosen[key] = ":".join(parameters)
     return chosen

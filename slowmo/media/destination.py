@@ -13,9 +13,16 @@ from slowmo.errors import SlowmoError, UsageError
 
 FOLDER = "folder"
 STANDARD_OUTPUT = "-"
+STAGE_PREFIX, STAGE_SUFFIX = ".slowmo-", ".part"
 _ENDINGS = {ending: ending for ending in (".mp4", ".mov", ".mkv", ".webm", ".gif", ".y4m", ".tif")}
 _ENDINGS |= {".tiff": ".tif", ".m4v": ".mp4"}
 _OUR_IMAGE = re.compile(r"\d{6,}\.(png|tif)")
+
+
+def flush_to_disk(path: Path) -> None:
+    """Before a rename, so that a power cut can't leave the name on an empty file."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 @dataclass(frozen=True)
@@ -62,23 +69,27 @@ class Destination:
             raise SlowmoError(f"{path} exists: give --overwrite to replace it, or another name.")
 
     @contextmanager
-    def staged(self, overwrite: bool, protected: Sequence[Path] = ()) -> Iterator[Path | None]:
-        """A hidden path to write to, which takes the real name only if the block succeeds."""
+    def staged(
+        self, overwrite: bool, protected: Sequence[Path] = (), within: Path | None = None
+    ) -> Iterator[Path | None]:
+        """A hidden path to write to, which takes the real name only if the block succeeds.
+
+        It lies beside the output, or `within` a folder on the same disk.
+        """
         self.check(overwrite, protected)
         if self.path is None:
             yield None
             return
         final = self.path.resolve()
         final.parent.mkdir(parents=True, exist_ok=True)
-        stage = Path(tempfile.mkdtemp(prefix=".slowmo-", suffix=".part", dir=final.parent))
+        stage = Path(tempfile.mkdtemp(STAGE_SUFFIX, STAGE_PREFIX, within or final.parent))
         try:
             yield stage / "new"
             self.check(overwrite, protected)  # Hours may have passed.
+            for path in (stage / "new").iterdir() if self.kind == FOLDER else [stage / "new"]:
+                flush_to_disk(path)
             if final.is_dir():
                 final.rename(stage / "old")
-            elif self.kind != FOLDER:
-                with (stage / "new").open("rb+") as file:  # So that a power cut can't empty it.
-                    os.fsync(file.fileno())
             (stage / "new").replace(final)
         finally:
             shutil.rmtree(stage, ignore_errors=True)

@@ -69,6 +69,10 @@ class Encoding:
     losses: tuple[str, ...] = ()
     """What the source has that this can't hold."""
 
+    @property
+    def is_video(self) -> bool:
+        return self.kind in _CODECS_HELD
+
 
 def check_rate(kind: str, rate: Fraction) -> None:
     if kind in (".mkv", ".webm") and rate > _MOST_MATROSKA_FPS:

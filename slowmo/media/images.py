@@ -124,6 +124,11 @@ class ImageFiles(Clip):
         self.picture = replace(pictures[0], form=_widest([picture.form for picture in pictures]))
         self._count = len(files)
         self.duration = len(files) / rate
+        self._all_files = list(files)
+
+    @property
+    def files(self) -> list[Path]:
+        return self._all_files
 
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         form = self.picture.form

@@ -3,6 +3,7 @@
 from array import array
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
@@ -11,14 +12,21 @@ from av.stream import Stream
 from slowmo.media.demux import fraction, packets
 
 
+class Keyframe(NamedTuple):
+    stamp: int
+    number: int
+    """Among its stream's packets."""
+    position: int | None
+    """In the file."""
+
+
 @dataclass
 class Index:
     stamps: "array[int]" = field(default_factory=lambda: array("q"))
     """Of the packets that are shown, sorted."""
     stamped: bool = True
     """Whether decoded frames will carry these stamps; if not, they are counted."""
-    keyframes: list[tuple[int, int]] = field(default_factory=list)
-    """Stamp and packet number."""
+    keyframes: list[Keyframe] = field(default_factory=list)
     last_ticks: int = 0
     """How long the last frame lasts, if the file says."""
     sound_start: Fraction | None = None
@@ -49,7 +57,7 @@ def scan(container: InputContainer, stream: av.VideoStream, file_size: int) -> I
         # AVI has no times to show frames at, and marks a dropped one by a gap in decoding order.
         stamp = (packet.dts if kind == "avi" else packet.pts) or 0
         if packet.is_keyframe:
-            index.keyframes.append((stamp, number))
+            index.keyframes.append(Keyframe(stamp, number, packet.pos))
         if not packet.is_discard:
             index.stamps.append(stamp)
             if latest is None or stamp >= latest:

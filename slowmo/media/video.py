@@ -2,10 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice, pairwise
+from itertools import chain, dropwhile, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from slowmo.frame import Frame
 from slowmo.media.clip import ENDS_EARLY, Clip, check_size
 from slowmo.media.demux import fraction, open_container, packets
 from slowmo.media.fields import Timed, split_fields
-from slowmo.media.index import scan
+from slowmo.media.index import Keyframe, scan
 from slowmo.media.pixels import Converter
 from slowmo.media.sidedata import picture_of
 from slowmo.media.truncation import ends_early
@@ -74,7 +74,7 @@ class VideoClip(Clip):
             self._index = scan(container, stream, path.stat().st_size)
         if self._index.cut_short:
             self.note_damage(ENDS_EARLY)
-        with closing(self._decoded(0)) as decoded:
+        with closing(self._decoded(None)) as decoded:
             first = next(decoded, None)
         if first is None or not self._index.stamps:
             raise SlowmoError(f"{name} has no frame that can be decoded: check that it plays.")
@@ -117,12 +117,26 @@ class VideoClip(Clip):
             decoder = av.CodecContext.create(_ALPHA_DECODERS[self.codec], "r")
         return decoder
 
-    def _decoded(self, first_packet: int) -> Generator[av.VideoFrame, None, None]:
+    @contextmanager
+    def _reading(
+        self, keyframe: Keyframe | None
+    ) -> Iterator[tuple[av.VideoStream, Iterator[av.Packet]]]:
+        """The packets from a keyframe on: by a seek if that finds it, or else by counting."""
+        if keyframe is not None:
+            with open_container(self._path, self.name) as container:
+                stream = main_stream(container, self.name)
+                if (sought := _sought(container, stream, keyframe)) is not None:
+                    yield stream, sought
+                    return
         with open_container(self._path, self.name) as container:
             stream = main_stream(container, self.name)
+            yield stream, islice(packets(container, [stream]), keyframe and keyframe.number, None)
+
+    def _decoded(self, keyframe: Keyframe | None) -> Generator[av.VideoFrame, None, None]:
+        with self._reading(keyframe) as (stream, source):
             decoder = self._decoder(stream)
             started = False
-            for packet in _then_flush(packets(container, [stream]), first_packet):
+            for packet in chain(source, [None]):
                 try:
                     frames = decoder.decode(packet)
                 except av.FFmpegError:
@@ -136,19 +150,19 @@ class VideoClip(Clip):
                         self.note_damage("has damaged frames")
                     yield frame
 
-    def _first_packet(self, start: Fraction) -> int:
+    def _keyframe_before(self, start: Fraction) -> Keyframe | None:
         """Two keyframes back, since a keyframe's neighbours may lean on the frames before it."""
         stamp = (start + self.origin) // self._clock.tick
         keyframes = self._index.keyframes
-        position = bisect_right(keyframes, stamp, key=lambda keyframe: keyframe[0]) - 2
-        return keyframes[position][1] if position > 0 else 0
+        position = bisect_right(keyframes, stamp, key=lambda keyframe: keyframe.stamp) - 2
+        return keyframes[position] if position > 0 else None
 
     def _timed(self, start: Fraction) -> Iterator[Timed]:
         """Each frame lasts until the next one that really decodes."""
         clock, stamps = self._clock, self._clock.stamps
         held: tuple[av.VideoFrame, Fraction] | None = None
         position = -1
-        for frame in self._decoded(self._first_packet(start)):
+        for frame in self._decoded(self._keyframe_before(start)):
             position += 1
             if self._index.stamped and frame.pts is not None:
                 position = max(position, bisect_left(stamps, frame.pts))
@@ -179,6 +193,20 @@ class VideoClip(Clip):
                 yield Frame(converter.planes(frame), form, time, end - time)
 
 
-def _then_flush(source: Iterator[av.Packet], first: int) -> Iterator[av.Packet | None]:
-    yield from islice(source, first, None)
-    yield None
+def _sought(
+    container: InputContainer, stream: av.VideoStream, keyframe: Keyframe
+) -> Iterator[av.Packet] | None:
+    """None unless the seek leads to that very packet, with the stamp that the index saw."""
+    position = keyframe.position
+    if position is None:
+        return None
+    with suppress(av.FFmpegError):
+        if container.format.name == "mpegts":  # By time, it lands past the target.
+            container.seek(position, unsupported_byte_offset=True)
+        else:
+            container.seek(keyframe.stamp, stream=stream)
+        source = dropwhile(lambda p: (p.pos or 0) < position, packets(container, [stream]))
+        first = next(source, None)
+        if first is not None and (first.pos, first.pts) == (position, keyframe.stamp):
+            return chain([first], source)
+    return None

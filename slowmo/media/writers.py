@@ -1,5 +1,6 @@
 """Writing frames as a video file, a folder of images or a TIFF stack."""
 
+import io
 import os
 import sys
 from abc import ABC, abstractmethod
@@ -37,7 +38,7 @@ class Writer(ABC):
     """The source's tracks that this output can't hold."""
 
     def __init__(self, source: Picture, encoding: Encoding) -> None:
-        self._conform, self._encoding = Conformer(source, encoding), encoding
+        self._conform, self.encoding = Conformer(source, encoding), encoding
         self.count = 0
 
     def write(self, frame: Frame) -> None:
@@ -86,19 +87,33 @@ class VideoWriter(Writer):
         except av.FFmpegError as error:
             if error.filename and not error.filename.startswith("avcodec_open2"):
                 raise
-            picture, codec = self._encoding.picture, self._encoding.codec
+            picture, codec = self.encoding.picture, self.encoding.codec
             need = "needs an NVIDIA GPU that supports" if "nvenc" in codec else "can't encode"
             raise SlowmoError(
-                f"{codec} {need} {picture.width}x{picture.height} {self._encoding.pixel_format} "
+                f"{codec} {need} {picture.width}x{picture.height} {self.encoding.pixel_format} "
                 f"at {float(self._rate):g} fps: choose another --codec."
             ) from None
 
     def _encode(self, picture: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(picture):
-            packet.duration = packet.duration or 1
-            if self._tracks is not None:
-                self._tracks.write_until(packet.pts / self._rate)
-            self._output.mux(packet)
+            self._store(packet)
+
+    def _store(self, packet: av.Packet) -> None:
+        packet.duration = packet.duration or 1
+        if self._tracks is not None:
+            self._tracks.write_until((packet.pts or 0) / self._rate)
+        self._output.mux(packet)
+
+    @property
+    def header(self) -> bytes:
+        """What a decoder is told first. Encoders that agree on it can share one stream."""
+        return bytes(self._stream.codec_context.extradata or b"")
+
+    def write_encoded(self, packet: av.Packet) -> None:
+        """Add a frame from another encoder with the same header. Its stamps count frames."""
+        packet.stream, packet.time_base = self._stream, 1 / self._rate
+        self._store(packet)
+        self.count += 1
 
     def _picture(self, frame: Frame) -> av.VideoFrame:
         return self._conform.av_frame(frame)
@@ -159,24 +174,36 @@ def _tiff_page(frame: Frame) -> dict[str, Any]:
     }
 
 
+def image_file(frame: Frame, conform: Conformer, encoding: Encoding) -> bytes:
+    if encoding.codec == "tiff":
+        import tifffile
+
+        file = io.BytesIO()
+        tifffile.imwrite(file, **_tiff_page(conform.frame(frame)))
+        return file.getvalue()
+    encoder: Any = av.CodecContext.create("png", "w")
+    _configure(encoder, encoding, encoding.pixel_format)
+    encoder.options = {"compression_level": "2", "pred": "up"}
+    packets = encoder.encode(conform.av_frame(frame)) + encoder.encode(None)
+    return bytes(packets[0])
+
+
 class FolderWriter(Writer):
     def __init__(self, folder: Path, source: Picture, encoding: Encoding) -> None:
         super().__init__(source, encoding)
         folder.mkdir()
         self._folder = folder
 
-    def _write(self, frame: Frame) -> None:
-        path = self._folder / f"{self.count:06d}"
-        if self._encoding.codec == "tiff":
-            import tifffile
+    def _store(self, image: bytes) -> None:
+        ending = ".tif" if self.encoding.codec == "tiff" else ".png"
+        (self._folder / f"{self.count:06d}{ending}").write_bytes(image)
 
-            tifffile.imwrite(path.with_suffix(".tif"), **_tiff_page(self._conform.frame(frame)))
-            return
-        encoder: Any = av.CodecContext.create("png", "w")
-        _configure(encoder, self._encoding, self._encoding.pixel_format)
-        encoder.options = {"compression_level": "2", "pred": "up"}
-        packets = encoder.encode(self._conform.av_frame(frame)) + encoder.encode(None)
-        path.with_suffix(".png").write_bytes(bytes(packets[0]))
+    def _write(self, frame: Frame) -> None:
+        self._store(image_file(frame, self._conform, self.encoding))
+
+    def write_encoded(self, image: bytes) -> None:
+        self._store(image)
+        self.count += 1
 
 
 class TiffWriter(Writer):
@@ -198,9 +225,11 @@ def _open_tiff(path: Path, picture: Picture, frame_count: int | None) -> Any:
 
 
 @contextmanager
-def _open_output(path: Path, kind: str) -> Iterator[av.container.OutputContainer]:
-    options = {"movflags": "+faststart"} if kind in (".mp4", ".mov") else {}
-    output = av.open(str(path.absolute()), "w", _MUXERS[kind], container_options=options)
+def open_output(path: Path | None, kind: str) -> Iterator[av.container.OutputContainer]:
+    """`path` None writes to memory, and drops the result."""
+    options = {"movflags": "+faststart"} if path and kind in (".mp4", ".mov") else {}
+    target = str(path.absolute()) if path else io.BytesIO()
+    output = av.open(target, "w", _MUXERS[kind], container_options=options)
     try:
         yield output
     except BaseException:
@@ -232,7 +261,7 @@ def open_writer(
             file = cleanup.enter_context(_open_tiff(path, encoding.picture, frame_count))
             writer = TiffWriter(file, source, encoding)
         else:
-            output = cleanup.enter_context(_open_output(path, encoding.kind))
+            output = cleanup.enter_context(open_output(path, encoding.kind))
             writer_type = GifWriter if encoding.kind == ".gif" else VideoWriter
             writer = writer_type(output, source, encoding, rate)
         tracks = Tracks(carriage, encoding.kind, output, cleanup) if carriage else None

@@ -2,25 +2,21 @@
 
 import functools
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from slowmo.errors import SlowmoError, UsageError
-from slowmo.frame import Frame
+from slowmo.errors import UsageError
 from slowmo.media.destination import Destination
 from slowmo.media.inputs import open_clip
-from slowmo.media.tracks import Carriage
-from slowmo.media.writers import EncodingError, open_writer
+from slowmo.render.crew import launcher_group, launcher_rank, own_device
+from slowmo.render.failures import explained
+from slowmo.render.making import Making
 from slowmo.render.options import Options
-from slowmo.render.plan import Plan, make_plan, usual_path
+from slowmo.render.plan import make_plan, usual_path
 from slowmo.render.report import Observer, Report
-from slowmo.render.threads import write_behind
-from slowmo.timeline import Schedule
 
 if TYPE_CHECKING:
     from slowmo.model.engine import Engine
@@ -38,10 +34,14 @@ class Session:
 
     @functools.cached_property
     def engine(self) -> "Engine":
+        from slowmo.device import choose_device
         from slowmo.model.engine import Engine
 
         options = self.options
-        return Engine(options.model, options.quality, options.device, options.precision)
+        for name in options.devices:
+            choose_device(name)
+        device = own_device(options.devices)
+        return Engine(options.model, options.quality, device, options.precision)
 
     def run(
         self,
@@ -58,69 +58,27 @@ class Session:
             destination.check(options.overwrite, protected)
         elif str(source) == "-":
             raise UsageError("A pipe has no name to give the result: add -o with one.")
+        piped = str(source) == "-" or Path(source).is_fifo() or str(output) == "-"
+        if piped and launcher_rank() is not None:
+            raise UsageError("torchrun's workers can't share a pipe: give them files.")
         with open_clip(source, options.input_fps, options.salvage, options.loop) as clip:
             if destination is None:
                 usual = usual_path(Path(source), clip, options)
                 destination = Destination.parse(Path(folder, usual.name) if folder else usual)
                 destination.check(options.overwrite, protected)
             plan = make_plan(clip, options, destination)
-            with _explained(plan.destination):
-                report = self._write(plan, protected, observer or Observer())
+            with explained(plan.destination):
+                making = Making(plan, self.engine, protected, observer or Observer())
+                report = self._make(making, piped)
         if plan.destination.path is not None:
             self._protected.append(plan.destination.path)
         return replace(report, elapsed=round(time.monotonic() - began, 3))
 
-    def _write(self, plan: Plan, protected: Sequence[Path], observer: Observer) -> Report:
-        clip, encoding, rate = plan.clip, plan.encoding, plan.schedule.rate
-        carriage = Carriage(clip, plan.schedule, self.options.audio, self.options.lossless)
-        from slowmo.render.shots import Findings
-
-        engine = self.engine
-        findings = Findings()
-        with (
-            plan.destination.staged(self.options.overwrite, protected) as path,
-            open_writer(path, clip.picture, encoding, rate, carriage, plan.frame_count) as writer,
-            plan.frames(engine, findings) as frames,
-        ):
-            report = plan.report(writer.losses)
-            observer.starting(report)
-
-            def write(frame: Frame) -> None:
-                writer.write(frame)
-                observer.advanced()
-
-            write_behind(write, frames)
-            if not writer.count:
-                raise UsageError(f"{clip.name} ends before --start: give an earlier time.")
-        cuts, repeats = (
-            _within(times, plan.schedule) for times in (findings.cuts, findings.repeats)
-        )
-        return replace(report, frames=writer.count, cuts=cuts, repeats=repeats, damage=clip.damage)
-
-
-def _within(times: Sequence[Fraction], schedule: Schedule) -> list[float]:
-    start, end = schedule.time_map.start, schedule.end
-    return [round(float(t), 6) for t in times if t > start and (end is None or t < end)]
-
-
-@contextmanager
-def _explained(destination: Destination) -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and "memory" not in str(error):
-            raise
-        raise SlowmoError(
-            f"Memory ran out while making {destination}: try --quality fast or another --device."
-        ) from error
-    except BrokenPipeError:
-        raise SlowmoError("The reader of the output stopped early: check its messages.") from None
-    except (OSError, EncodingError) as error:
-        advice = "check its folder and the free space"
-        if not isinstance(error, OSError):
-            advice = "try another format, such as .mkv"
-        cause = error.strerror or error
-        raise SlowmoError(f"Could not write {destination} ({cause}): {advice}.") from error
+    def _make(self, making: Making, piped: bool) -> Report:
+        if launcher_rank() is not None:
+            with launcher_group():
+                return making.with_launched_workers()
+        return making.here(may_segment=not piped)
 
 
 def interpolate(

@@ -16,6 +16,8 @@ Number = int | float | str | Fraction
 
 MAX_FACTOR = 1024
 DEFAULT_FACTOR = Fraction(2)
+FEWEST_SEGMENT_FRAMES = 8
+"""An encoder stamps a stream of very few frames differently, and it would not join."""
 _SHUTTER_SAMPLES_PER_SOURCE_FRAME = 32
 _MAX_SHUTTER_SAMPLES = 129
 _TIMING_OPTIONS = ("factor", "fps", "slow", "ramp", "start", "end", "shutter")
@@ -171,6 +173,21 @@ class Options:
     loop: bool = False
     salvage: bool = False
     overwrite: bool = False
+    segment: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.segment is not None and self.segment < FEWEST_SEGMENT_FRAMES:
+            raise UsageError(
+                f"--segment must be at least {FEWEST_SEGMENT_FRAMES} frames, not {self.segment}."
+            )
+        if len({device.partition(":")[0] for device in self.devices}) > 1:
+            raise UsageError(
+                f"--device takes devices of one kind, such as cuda:0,cuda:1, not '{self.device}'."
+            )
+
+    @property
+    def devices(self) -> list[str]:
+        return [device.strip() for device in self.device.split(",")]
 
     @classmethod
     def parse(

@@ -22,6 +22,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     not_carried: list[str] = field(default_factory=list)
     """What the input has that the output doesn't."""
+    resumed: int = 0
+    """How many of the frames an earlier run made."""
     cuts: list[float] = field(default_factory=list)
     """At the end: the source times at which new shots start."""
     repeats: list[float] = field(default_factory=list)
@@ -46,4 +48,4 @@ class Observer:
         """Once, before any frame is made."""
 
     def advanced(self) -> None:
-        """After each frame is written, on the writing thread."""
+        """Once for each frame that this run writes; mostly on the writing thread."""

@@ -1,0 +1,120 @@
+"""The workers on a job: this process with any it starts for other devices, or torchrun's."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from slowmo.errors import SlowmoError
+
+Value = TypeVar("Value")
+Task = Callable[[str], None]
+"""Is given a device's name. It has to survive pickling."""
+
+_LONGEST_WAIT = timedelta(days=30)
+"""For the slowest worker. A dead one is noticed at once, by its closed connection."""
+_POLL_SECONDS = 0.2
+_GROUPS_OPENED = "slowmo/groups"
+
+
+def launcher_rank() -> int | None:
+    """This worker's number, if torchrun started several."""
+    launched = "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
+    return int(os.environ["RANK"]) if launched else None
+
+
+def own_device(devices: Sequence[str]) -> str:
+    """The first; under torchrun, the one for this worker's place on its machine."""
+    import torch
+
+    from slowmo.device import choose_device
+
+    launched = launcher_rank() is not None
+    place = int(os.environ["LOCAL_RANK"]) if launched else 0
+    device = choose_device(devices[place % len(devices)])
+    if launched and str(device) == "cuda":
+        device = choose_device(f"cuda:{place}")
+    if device.index is not None:
+        torch.cuda.set_device(device)
+    return str(device)
+
+
+@contextmanager
+def launcher_group(backend: str = "gloo") -> Iterator[None]:
+    """The process group of torchrun's workers, also after it has restarted them."""
+    import torch.distributed as distributed
+
+    # The store outlives a restart, with the dead workers' addresses in it, and torchrun's own
+    # count of restarts differs from machine to machine.
+    store, rank, size = next(distributed.rendezvous("env://"))
+    fresh = distributed.PrefixStore(f"slowmo/{store.add(_GROUPS_OPENED, 0)}", store)
+    distributed.init_process_group(backend, None, _LONGEST_WAIT, size, rank, fresh)
+    if rank == 0:
+        store.add(_GROUPS_OPENED, 1)
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
+
+
+def exchange(value: Value) -> list[Value]:
+    """Every torchrun worker's value, in order, once all have got this far."""
+    import torch.distributed as distributed
+
+    values: list[Any] = [None] * distributed.get_world_size()
+    try:
+        distributed.all_gather_object(values, value)
+    except RuntimeError:
+        raise SlowmoError("Another worker stopped: see its message, and run this again.") from None
+    return values
+
+
+def _help(
+    number: int, tasks: Sequence[Task], devices: Sequence[str], threads: int, errors: Any
+) -> None:
+    import torch
+
+    torch.set_num_threads(threads)
+    try:
+        tasks[number](devices[number])
+    except SlowmoError as error:
+        errors.put(error)
+        raise SystemExit(1) from None
+
+
+class Helpers(ExitStack):
+    """A process for each task, on its own device. They share the cores with this one."""
+
+    def __init__(self, tasks: Sequence[Task], devices: Sequence[str]) -> None:
+        super().__init__()
+        import torch
+        import torch.multiprocessing as multiprocessing
+
+        self._processes: Any = None
+        if not tasks:
+            return
+        threads = max(1, torch.get_num_threads() // (len(tasks) + 1))
+        self._errors = multiprocessing.get_context("spawn").SimpleQueue()
+        self._processes = multiprocessing.spawn(
+            _help, (tasks, devices, threads, self._errors), len(tasks), join=False
+        )
+        self.callback(self._stop)
+        self.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+
+    def _stop(self) -> None:
+        for process in self._processes.processes:
+            process.kill()
+            process.join()
+
+    def done(self, wait: float = _POLL_SECONDS) -> bool:
+        """Whether all have finished. Raises the error of one that failed."""
+        from torch.multiprocessing import ProcessExitedException
+
+        try:
+            return self._processes is None or self._processes.join(wait)
+        except ProcessExitedException as error:
+            if not self._errors.empty():
+                raise self._errors.get() from None
+            raise SlowmoError(f"A worker stopped ({error}): run this again to go on.") from None
