@@ -155,9 +155,9 @@ def test_large_frames_are_shrunk_to_540(here):
 def test_training_from_random_weights_learns(array, loss):
     losses = []
     status = slowmo.train(
-        array, loss=loss, steps=40, **TINY, report=lambda status: losses.append(status.loss)
+        array, loss=loss, steps=60, **TINY, report=lambda status: losses.append(status.loss)
     )
-    assert losses[-1] < losses[9]
+    assert losses[-1] < losses[14]
     assert status.scores[-1] > status.scores[0] + 1
     assert sorted(path.name for path in Path().iterdir()) == ["model.safetensors", array]
 
