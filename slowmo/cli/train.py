@@ -48,9 +48,6 @@ def train(
     memory: Annotated[
         float, typer.Option(metavar="GB", help="Room for decoded frames; more is sampled.")
     ] = 4.0,
-    compile: Annotated[
-        bool, typer.Option("--compile", help="Spend minutes compiling, for faster steps.")
-    ] = False,
     seed: Seed = 0,
     device: common.Device = "auto",
     input_fps: common.InputFps = None,

@@ -16,7 +16,7 @@ _ACTIVE = ContextVar("fusion", default=False)
 
 
 def active() -> bool:
-    return not torch.compiler.is_compiling() and _ACTIVE.get()
+    return _ACTIVE.get()
 
 
 @contextmanager

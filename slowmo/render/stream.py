@@ -11,6 +11,7 @@ from torch import Tensor
 from slowmo.frame import Frame
 from slowmo.model.engine import Engine, Pair
 from slowmo.render.alpha import restored, warpable
+from slowmo.render.memory import trimming
 from slowmo.render.parallel import in_parallel, worker_count
 from slowmo.render.shots import Analysis, Findings, Span, spans
 from slowmo.render.windows import peek, windows
@@ -149,7 +150,7 @@ def render(
     indices = schedule.indices(first, stop)
     opening, orders = peek(_orders(engine, source, schedule, indices, findings or Findings()))
     workers = worker_count(engine, opening[0].source) if opening else 1
-    exposures = in_parallel(_exposed, orders, workers)
+    exposures = trimming(in_parallel(_exposed, orders, workers))
     for index, group in groupby(exposures, lambda exposure: exposure.frame_index):
         frame = _developed(group, schedule.samples)
         yield frame.at(index / schedule.rate, 1 / schedule.rate)

@@ -112,13 +112,12 @@ def fit(
     schedule: Schedule,
     bookmark: Bookmark | None = None,
     report: Callable[[Status], None] = lambda status: None,
-    compile: bool = False,
 ) -> Status:
     """Train `lesson.network` in place. `report` is called after each step."""
     optimizer = Optimizer(lesson, schedule.weight_decay)
     tensors = lesson.state_dict() | optimizer.state()
     status = bookmark.restore(tensors) if bookmark else Status()
-    step = Step(lesson, optimizer, compile)
+    step = Step(lesson, optimizer)
 
     def validate() -> None:
         with torch.no_grad():
@@ -138,8 +137,7 @@ def fit(
             status.steps += 1
             status.loss += (loss - status.loss) / min(status.steps, 50)
             now = time.monotonic()
-            # Compiling takes minutes that are not training.
-            spent, clock = (0.0 if compile and step.taken == 1 else now - clock), now
+            spent, clock = now - clock, now
             spent, interrupted = workers.largest(spent, asked.is_set())
             status.seconds += spent
             status.progress = schedule.progress(status.steps, status.seconds)

@@ -1,7 +1,6 @@
 """One training step, replayed as a CUDA graph where it can be."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,28 +12,22 @@ from slowmo.training.lesson import Batch, Lesson
 from slowmo.training.optimizer import Optimizer
 
 EAGER_STEPS = 3
-"""Steps run plainly before capture, so that kernels are chosen and compiled by then."""
-
-QUICK_COMPILE: dict[str, Any] = {"triton.autotune_pointwise": False}
+"""Steps run plainly before capture, so that kernels are chosen by then."""
 
 
 class Step:
     """Small networks spend most of an eager GPU step on launching kernels; a graph doesn't."""
 
-    def __init__(self, lesson: Lesson, optimizer: Optimizer, compile: bool = False) -> None:
-        self.optimizer = optimizer
+    def __init__(self, lesson: Lesson, optimizer: Optimizer) -> None:
+        self.lesson, self.optimizer = lesson, optimizer
         self.device = optimizer.steps.device
         self.precision = torch.bfloat16 if self.device.type == "cuda" else torch.float32
         if self.device.type == "cuda" and not torch.cuda.is_bf16_supported(False):
             self.precision = torch.float32
         shared = workers.together()
-        self.draw: Callable[[], Batch] = lesson.draw
         self.loss: Callable[[Batch, Tensor], Tensor] = lesson
         if shared:
             self.loss = DistributedDataParallel(lesson, find_unused_parameters=True)
-        if compile:
-            self.draw = torch.compile(self.draw, dynamic=False, options=QUICK_COMPILE)
-            self.loss = torch.compile(self.loss, dynamic=False, options=QUICK_COMPILE)
         self.rate = torch.zeros((), device=self.device)
         self.progress = torch.zeros((), device=self.device)
         self.last_loss = torch.zeros((), device=self.device)
@@ -44,7 +37,7 @@ class Step:
 
     def _run(self) -> None:
         with torch.no_grad():
-            batch = self.draw()
+            batch = self.lesson.draw()
         with autocast(self.device, self.precision):
             loss = self.loss(batch, self.progress)
         loss.backward()

@@ -46,7 +46,6 @@ def train(
     crop: int | None = None,
     rate: float | None = None,
     memory: float = 4.0,
-    compile: bool = False,
     seed: int = 0,
     device: str = "auto",
     input_fps: Number | None = None,
@@ -78,7 +77,7 @@ def train(
         kept, held = (Footage(part, crop, target, SCALES) for part in hold_out(shots))
         del shots
         network.to(target, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        status = fit(_lesson(loss, network, kept, held, batch), schedule, bookmark, report, compile)
+        status = fit(_lesson(loss, network, kept, held, batch), schedule, bookmark, report)
         if workers.rank() == 0 and not status.interrupted:
             write_whole(output, checkpoint.to_bytes(network), overwrite)
             bookmark.path.unlink(missing_ok=True)
