@@ -41,3 +41,26 @@ def test_train_and_adapt_run_under_torchrun_and_speak_once(here):
     assert adapted.count("Estimate from held-out frames") == 1
     assert checkpoint.load("pan_adapted.safetensors").architecture == "slowmo"
     assert len(list(Path().iterdir())) == 3
+
+
+DIES_ONCE = """
+import os, pathlib, slowmo, slowmo.training.loop
+
+def report(status):
+    if status.steps == 2 and os.environ["RANK"] == "1" and not os.path.exists("died"):
+        pathlib.Path("died").touch()
+        os.kill(os.getpid(), 9)
+    print(status.steps, file=open("steps" + os.environ["RANK"], "a"))
+
+slowmo.training.loop.SECONDS_BETWEEN_SAVES = 0
+slowmo.train("pan.npy", steps=4, batch=2, crop=32, report=report)
+"""
+
+
+def test_training_continues_when_torchrun_restarts_a_killed_worker(here):
+    np.save("pan.npy", pan(range(0, 24, 2), size=(32, 48)))
+    Path("dies_once.py").write_text(DIES_ONCE)
+    torchrun("--max-restarts=1", "dies_once.py")
+    assert Path("steps0").read_text().split() == ["1", "2", "3", "4"]
+    assert Path("died").exists()
+    assert checkpoint.load("model.safetensors").architecture == "slowmo"

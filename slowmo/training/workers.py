@@ -1,13 +1,12 @@
 """Training under torchrun: joining the other workers, and agreeing with them."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 import torch.distributed as distributed
 
-from slowmo.device import choose_device
+from slowmo.render.crew import launcher_group, launcher_rank, own_device
 
 
 def together() -> bool:
@@ -16,7 +15,7 @@ def together() -> bool:
 
 def rank() -> int:
     """This worker's number, also before the group opens and after it closes."""
-    return distributed.get_rank() if together() else int(os.environ.get("RANK", 0))
+    return distributed.get_rank() if together() else launcher_rank() or 0
 
 
 def largest(*values: float) -> list[float]:
@@ -31,16 +30,9 @@ def largest(*values: float) -> list[float]:
 @contextmanager
 def joined(device_name: str) -> Iterator[torch.device]:
     """This worker's device, with the process group open if torchrun started several."""
-    device = choose_device(device_name)
-    if device.type == "cuda":
-        index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
-        device = torch.device("cuda", index)
-        torch.cuda.set_device(device)
-    if together() or int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    device = torch.device(own_device([device_name]))
+    if together() or launcher_rank() is None:
         yield device
         return
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-    try:
+    with launcher_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"):
         yield device
-    finally:
-        distributed.destroy_process_group()
