@@ -38,6 +38,8 @@ def cut(plan: Plan, device_type: str) -> list[range]:
     if total is None:
         return []
     count = math.ceil(total / (asked or _usual_length(plan, total, device_type)))
+    if not asked:
+        count += count % 2  # With an odd number, one of two workers would end the job alone.
     return (
         _even_parts(total, count) if count > (1 if asked else _MOST_SEGMENTS_IN_SHORT_JOB) else []
     )
