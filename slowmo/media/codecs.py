@@ -81,6 +81,8 @@ def options(name: str, picture: Picture, crf: float | None, lossless: bool) -> d
     if codec.states_hdr:
         key = {"h264": "x264-params", "hevc": "x265-params", "av1": "svtav1-params"}[name]
         parameters = [*filter(None, [chosen.get(key)]), *_hdr_parameters(name, picture)]
+        if name == "h264":
+            parameters.append("sync-lookahead=0")  # It only holds more frames, 13 MB each in HD.
         if name == "hevc":
             # Looking ahead doubles its memory, which at 4K is a gigabyte.
             parameters.append("log-level=none:rc-lookahead=1:bframes=0")
