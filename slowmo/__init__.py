@@ -7,13 +7,23 @@ from slowmo.errors import SlowmoError, UsageError
 
 if TYPE_CHECKING:
     from slowmo.bench.job import bench
+    from slowmo.export.job import motion
     from slowmo.render.interpolator import Interpolator
     from slowmo.render.job import interpolate
     from slowmo.training.adapt import adapt
     from slowmo.training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["Interpolator", "SlowmoError", "UsageError", "adapt", "bench", "interpolate", "train"]
+__all__ = [
+    "Interpolator",
+    "SlowmoError",
+    "UsageError",
+    "adapt",
+    "bench",
+    "interpolate",
+    "motion",
+    "train",
+]
 
 # Imported on first use, because torch alone takes over a second to load.
 _HOMES = {
@@ -21,6 +31,7 @@ _HOMES = {
     "adapt": "slowmo.training.adapt",
     "bench": "slowmo.bench.job",
     "interpolate": "slowmo.render.job",
+    "motion": "slowmo.export.job",
     "train": "slowmo.training.train",
 }
 

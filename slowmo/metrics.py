@@ -1,4 +1,4 @@
-"""Measures of how close a picture is to the truth, and of how sharp it is.
+"""How close a picture is to the truth and how sharp it is, and the errors of flow and depth.
 
 Pictures are H x W or H x W x C, arrays or tensors, in levels from 0 to `peak`. Papers call three
 different things "interpolation error"; here each is named for what it is.
@@ -13,6 +13,7 @@ from torch import Tensor
 
 Picture = np.ndarray | Tensor
 
+FARTHEST_DEPTH = 80
 SSIM_WINDOW = 11
 SSIM_SIGMA = 1.5
 _SSIM_STRIP_PIXELS = 60_000  # strips this small stay in the processor's cache
@@ -107,3 +108,27 @@ def sharpness(picture: Picture) -> float:
     around = values[:-2, 1:-1] + values[2:, 1:-1]
     around.add_(values[1:-1, :-2]).add_(values[1:-1, 2:])
     return around.sub_(values[1:-1, 1:-1], alpha=4).abs_().mean().item()
+
+
+def flow_errors(flow: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """Of H x W x 2 flows, where the truth is not NaN. Outliers are KITTI's, in percent."""
+    known = np.isfinite(truth).all(2)
+    error, travel = (np.hypot(*each[known].T) for each in (flow - truth, truth))
+    outliers = (error > 3) & (error > 0.05 * travel)
+    return {"end_point_error": float(error.mean()), "outliers": float(100 * outliers.mean())}
+
+
+def depth_errors(depth: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """Eigen et al.'s seven measures, within 80 m, after scaling by the ratio of medians."""
+    known = (truth > 0) & (truth < FARTHEST_DEPTH)
+    depth, truth = depth[known], truth[known]
+    depth = (depth * np.median(truth) / np.median(depth)).clip(1e-3, FARTHEST_DEPTH)
+    error, ratio = depth - truth, np.abs(np.log(depth / truth))
+    measures = {
+        "abs_rel": np.mean(np.abs(error) / truth),
+        "sq_rel": np.mean(error**2 / truth),
+        "rmse": np.sqrt(np.mean(error**2)),
+        "rmse_log": np.sqrt(np.mean(ratio**2)),
+        **{f"delta_{power}": np.mean(ratio < power * np.log(1.25)) for power in (1, 2, 3)},
+    }
+    return {name: float(value) for name, value in measures.items()}

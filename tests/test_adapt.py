@@ -20,7 +20,7 @@ from slowmo.training.adapt import LOSSES, lesson_for
 from slowmo.training.cycle import Terms, between
 from slowmo.training.footage import Shot
 from slowmo.training.guard import split
-from slowmo.training.losses import smoothness_loss, warp_loss
+from slowmo.training.losses import smoothness_loss, warp_error
 from slowmo.training.runs import read_runs
 from slowmo.training.sources import open_clips
 
@@ -80,12 +80,12 @@ def test_each_term_measures_the_known_error_on_a_steady_fade(term, bias, expecte
 
 
 def test_warp_and_smoothness_are_least_for_the_true_flow():
-    first, second = as_chain(pan([4, 0]))
-    flow = torch.zeros(2, 2, 16, 24)
-    flow[0, 0], flow[1, 0] = 1, -1
-    assert (warp_loss(first, second, flow) < 0.1 * warp_loss(first, second, 0 * flow)).all()
+    pictures = as_chain(pan([4, 0]))[:, 0]
+    flow = torch.zeros(2, 2, *pictures.shape[2:])
+    flow[0, 0], flow[1, 0] = 4, -4
+    assert warp_error(pictures, flow).mean() < 0.1 * warp_error(pictures, 0 * flow).mean()
     assert smoothness_loss(flow).tolist() == [0, 0]
-    assert smoothness_loss(flow + torch.arange(24) / 2).tolist() == [0.5, 0.5]
+    assert smoothness_loss(flow + torch.arange(flow.shape[3]) / 2).tolist() == [0.5, 0.5]
 
 
 def test_chains_follow_accelerating_motion():

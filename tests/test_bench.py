@@ -9,6 +9,7 @@ import subprocess
 import sys
 import weakref
 from fractions import Fraction
+from functools import partial
 from html.parser import HTMLParser
 
 import numpy as np
@@ -20,7 +21,7 @@ from typer.testing import CliRunner
 
 import slowmo
 from slowmo.bench.chart import line_chart
-from slowmo.bench.methods import BASELINES, models
+from slowmo.bench.methods import BASELINES, engines, stream
 from slowmo.bench.trial import rounds
 from slowmo.bench.worst import worst_box
 from slowmo.cli.app import app
@@ -178,7 +179,8 @@ def test_the_frames_held_do_not_grow_with_length():
     class Marker:
         """Lives as long as a frame's pixels do."""
 
-    methods = models([None], ["fast"], "cpu", "auto") | BASELINES
+    methods = {"slowmo": partial(stream, engines([None], ["fast"], "cpu", "auto")["slowmo"])}
+    methods |= BASELINES
     held = [len(alive) for _ in rounds(Pan(), 2, None, methods)]
     assert len(held) == 60
     assert max(held) < 30

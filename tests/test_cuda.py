@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from slowmo.model.engine import Engine
+from slowmo.model.planes import Kind
 
 pytestmark = pytest.mark.cuda
 
@@ -22,7 +23,7 @@ def pan(width, height, step, count, peak):
 def halfway_frames(engine, frames, peak):
     size = engine.view_size(*frames[0].shape[1:])
     views = [F.interpolate(frame[None].float() / peak, size, mode="area")[0] for frame in frames]
-    stills = [engine.prepare(list(f), v, peak) for f, v in zip(frames, views, strict=True)]
+    stills = [engine.prepare(list(f), v, Kind(peak)) for f, v in zip(frames, views, strict=True)]
     pairs = [None, *map(engine.match, stills, stills[1:]), None]
     plans = map(engine.plan, pairs[1:-1], pairs, pairs[2:])
     made = [next(engine.render(plan, [0.5])) for plan in plans]

@@ -14,7 +14,7 @@ LAYERS = [
     {"model"},
     {"render"},
     {"training"},
-    {"bench"},
+    {"bench", "export"},
     {"cli"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}

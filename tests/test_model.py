@@ -13,7 +13,7 @@ from slowmo.model import checkpoint, fusion
 from slowmo.model.blocks import best_matches, compare, correlate
 from slowmo.model.engine import QUALITIES, Engine
 from slowmo.model.network import Motion, Neighbour
-from slowmo.model.planes import FusedPlanes, compose_planes
+from slowmo.model.planes import FusedPlanes, Kind, compose_planes
 from slowmo.model.replay import with_tensors
 from slowmo.model.warp import Sampling, splat, warp
 from slowmo.render.parallel import in_parallel
@@ -94,8 +94,8 @@ def test_fused_planes_equal_the_torch_ones(dtype, peak, seed):
     first, second = ([(torch.rand(size) * peak).to(dtype) for size in sizes] for _ in range(2))
     field = torch.rand(1, 11 if seed % 2 else 5, height, width)
     field[:, :4] = 4 * torch.randn(4, height, width)
-    expected = compose_planes(first, second, field, Sampling("bicubic"), peak)
-    for plain, fused in zip(expected, FusedPlanes(first, second, peak)(field), strict=True):
+    expected = compose_planes(first, second, field, Sampling("bicubic"), Kind(peak))
+    for plain, fused in zip(expected, FusedPlanes(first, second, Kind(peak))(field), strict=True):
         assert fused.dtype == dtype
         difference = (plain.float() - fused.float()).abs()
         assert difference.max() <= max(1e-3, peak > 1)
@@ -106,7 +106,7 @@ def test_a_flow_that_is_not_a_number_reads_inside_the_frame():
     planes = [torch.full((9, 9), 7.0)]
     field = torch.full((1, 5, 3, 3), 0.5)
     field[:, :2], field[:, 2:4] = torch.nan, torch.inf
-    assert FusedPlanes(planes, planes, None)(field)[0].allclose(planes[0])
+    assert FusedPlanes(planes, planes, Kind())(field)[0].allclose(planes[0])
     with fusion.enabled():
         assert warp(planes[0][None, None], field[:, 1:3]).allclose(planes[0])
 
@@ -212,3 +212,21 @@ def test_frames_are_the_same_on_any_number_of_threads(tmp_path):
     finally:
         torch.set_num_threads(usual)
     assert (tmp_path / "1.y4m").read_bytes() == (tmp_path / "2.y4m").read_bytes()
+
+
+@pytest.mark.parametrize(("rgb", "beyond"), [(True, [255, 0, 51]), (False, [128] * 3)])
+def test_a_colour_beyond_the_edge_is_only_for_rgb_planes(rgb, beyond):
+    planes = list(torch.full((3, 4, 4), 128, dtype=torch.uint8))
+    field = torch.tensor([9.0, 0, 9, 0, 0.5]).view(1, 5, 1, 1)
+    made = compose_planes(planes, planes, field, Sampling(outside=(1, 0, 0.2)), Kind(rgb=rgb))
+    assert [plane[0, 0] for plane in made] == beyond
+
+
+def test_kernels_are_not_compiled_until_the_work_would_repay_it(monkeypatch):
+    monkeypatch.setattr(fusion, "compiled", lambda: False)
+    engine, frame, fused = Engine(), torch.zeros(3, 320, 320), []
+    engine.network.encoder.register_forward_hook(lambda *_: fused.append(fusion.active()))
+    for pixels in (60e6, 60e6):
+        engine.expect(pixels)
+        engine.prepare(list(frame), frame)
+    assert fused == [False, True]

@@ -3,19 +3,24 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from slowmo.bench.truth import Truth, truth_beside
 from slowmo.errors import SlowmoError
 from slowmo.media.clip import Clip
 from slowmo.media.images import ImageFiles, image_files
 from slowmo.media.inputs import IMAGE_RATE, open_clip
+from slowmo.media.maps import FLOW_SUFFIXES
 from slowmo.render.sample import Sample
 
 TRIPLET_LAYOUTS = (
     ("frame_00", "frame_01_gt", "frame_02"),  # UCF101
     ("frame10", "frame10i11", "frame11"),  # Middlebury
 )
+FRAMES = "frames"
+"""The folder of images that may have true flow and depth beside it."""
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".y4m", ".gif", ".apng", ".mxf"),
     *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".flv", ".wmv", ".ogv", ".3gp", ".dv", ".nut"),
@@ -28,12 +33,13 @@ class DataSet(NamedTuple):
     name: str
     clips: dict[str, Clip]
     factor: int
+    truths: dict[str, Truth]
 
 
 def sample_set(factor: int) -> DataSet:
     # The scene is exact at any rate, so the frames that are kept can be the same at any factor.
     sample = Sample(Fraction(12 * factor))
-    return DataSet(sample.name, {"sample": sample}, factor)
+    return DataSet(sample.name, {"sample": sample}, factor, {})
 
 
 def data_sets(
@@ -42,15 +48,20 @@ def data_sets(
     """What is at `path`: its videos as one set, and its triplets, always at 2x, as another."""
     videos: dict[str, Clip] = {}
     triplets: dict[str, Clip] = {}
+    truths: dict[str, Truth] = {}
     for place, files in _search(path) if path.is_dir() else [(path, None)]:
         name = path.absolute().name if place == path else place.relative_to(path).as_posix()
         if files:
             triplets[name] = ImageFiles(files, str(place), input_fps or IMAGE_RATE, salvage=False)
+            flows = (place / f"flow10{suffix}" for suffix in FLOW_SUFFIXES)
+            truths[name] = Truth(dict(enumerate(islice(filter(Path.is_file, flows), 1))), gap=2)
         else:
             videos[name] = cleanup.enter_context(open_clip(place, input_fps, rereadable=True))
+            if place.name == FRAMES and place.is_dir():
+                truths[name] = truth_beside(image_files(place))
     if not videos and not triplets:
         raise SlowmoError(f"{path} holds no videos, images or triplets: give a path that does.")
-    found = DataSet(str(path), videos, factor), DataSet(str(path), triplets, 2)
+    found = DataSet(str(path), videos, factor, truths), DataSet(str(path), triplets, 2, truths)
     return [data_set for data_set in found if data_set.clips]
 
 
@@ -62,7 +73,7 @@ def _search(folder: Path) -> Iterator[tuple[Path, list[Path] | None]]:
         return
     holds_clips = False
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith("."):
+        if entry.name.startswith(".") or (entry.name == "depth" and (folder / FRAMES).is_dir()):
             continue
         is_video = entry.suffix.lower() in VIDEO_SUFFIXES
         for found in _search(entry) if entry.is_dir() else [(entry, None)] * is_video:

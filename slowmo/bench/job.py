@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 from json import dumps
 from os import PathLike
@@ -11,16 +12,18 @@ from typing import Any
 
 import slowmo
 from slowmo.bench.datasets import DataSet, data_sets, sample_set
-from slowmo.bench.methods import BASELINES, Method, models
+from slowmo.bench.methods import BASELINES, Method, engines, stream
 from slowmo.bench.report import render_report
 from slowmo.bench.scores import ClipResult, DataSetResult, Track
 from slowmo.bench.trial import kept_frames, rounds
+from slowmo.bench.truth import score_depth, score_flow
 from slowmo.bench.worst import MOST_EXHIBITS, WorstFrames
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.media.destination import Destination
 from slowmo.media.minterpolate import SMALLEST_SIDE
 from slowmo.metrics import SSIM_WINDOW
 from slowmo.render.options import MAX_FACTOR, Number, parse_rate
+from slowmo.training.depth import depth_schedule
 
 Location = str | PathLike[str]
 
@@ -37,6 +40,7 @@ def bench(
     quality: str | Iterable[str] = "balanced",
     baseline: str | Iterable[str] = DEFAULT_BASELINES,
     frames: int | None = None,
+    minutes: float | None = None,
     json: Location | None = None,
     report: Location | None = None,
     device: str = "auto",
@@ -53,6 +57,7 @@ def bench(
     model_files = [Path(file) for file in _several(model or ())]
     baselines = {name: _baseline(name) for name in _several(baseline) if name != NO_BASELINE}
     _check_numbers(factor, frames)
+    schedule = depth_schedule(minutes, None)
     rate = None if input_fps is None else parse_rate(input_fps, "--input-fps")
     if not (built_in or model_files or baselines):
         raise UsageError("There is nothing to score: give a --model or a --baseline.")
@@ -71,11 +76,18 @@ def bench(
             else None
             for path, kind in ((json, ".json"), (report, ".html"))
         )
-        networks = models([None] * built_in + model_files, _several(quality), device, precision)
+        models = engines([None] * built_in + model_files, _several(quality), device, precision)
+        networks: dict[str, Method] = {name: partial(stream, each) for name, each in models.items()}
         _warm_up(networks.values(), sets[0])
         exhibited = list(networks or baselines) if report else []
         advance = _counter(progress, sum(_expected_frames(s, frames) for s in sets))
         results = [_score(s, frames, networks | baselines, exhibited, advance) for s in sets]
+        for data_set, result in zip(sets, results, strict=True):
+            for clip in result.clips:
+                if truth := data_set.truths.get(clip.name):
+                    source = data_set.clips[clip.name]
+                    clip.flow = score_flow(source, truth, models, frames)
+                    clip.depth = score_depth(source, truth, models, frames, schedule, clip.notes)
         if json_file:
             content = {"slowmo": slowmo.__version__, "data": [r.to_dict() for r in results]}
             json_file.write_text(dumps(content, indent=1) + "\n")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from functools import partial
 from itertools import pairwise, repeat
 from pathlib import Path
 
@@ -42,20 +41,18 @@ def _minterpolate(frames: Iterator[Frame], rate: Fraction, factor: int) -> Itera
 BASELINES: dict[str, Method] = {"copy": _copy, "blend": _blend, "minterpolate": _minterpolate}
 
 
-def _stream(
-    engine: Engine, frames: Iterator[Frame], rate: Fraction, factor: int
-) -> Iterator[Frame]:
+def stream(engine: Engine, frames: Iterator[Frame], rate: Fraction, factor: int) -> Iterator[Frame]:
     """What `interpolate --factor` hands to its encoder."""
     return render(engine, frames, Timing(Fraction(factor)).schedule(rate), Analysis(rate))
 
 
-def models(
+def engines(
     files: Sequence[Path | None], qualities: Sequence[str], device: str, precision: str
-) -> dict[str, Method]:
+) -> dict[str, Engine]:
     """Each model at each quality, by its name in the table. None is the built-in model."""
-    methods: dict[str, Method] = {}
+    found = {}
     for file in files:
         for quality in qualities:
             name = str(file or BUILT_IN) + (f" ({quality})" if len(qualities) > 1 else "")
-            methods[name] = partial(_stream, Engine(file, quality, device, precision))
-    return methods
+            found[name] = Engine(file, quality, device, precision)
+    return found

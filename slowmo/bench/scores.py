@@ -25,6 +25,20 @@ def mean_score(scores: Iterable[np.ndarray]) -> Score:
     return Score(*np.mean(list(scores), axis=0).tolist())
 
 
+Errors = dict[str, dict[str, float]]
+"""Of flow or depth: by method, then by measure."""
+
+
+def mean_errors(rows: Iterable[Errors]) -> Errors:
+    """For the methods that every scored row has."""
+    rows = [row for row in rows if row]
+    return {
+        method: {key: float(np.mean([row[method][key] for row in rows])) for key in measures}
+        for method, measures in (rows[0] if rows else {}).items()
+        if all(method in row for row in rows)
+    }
+
+
 @dataclass
 class Track:
     """One method's scores on one clip, in order of time, and the time it took."""
@@ -54,6 +68,9 @@ class ClipResult:
     tracks: dict[str, Track]
     true_sharpness: float
     """The hidden frames' own sharpness, which a perfect method would have too."""
+    flow: Errors = field(default_factory=dict)
+    depth: Errors = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def frames(self) -> int:
@@ -102,6 +119,14 @@ class DataSetResult:
     def true_sharpness(self) -> float:
         return float(np.mean([clip.true_sharpness for clip in self.clips]))
 
+    @property
+    def flow(self) -> Errors:
+        return mean_errors(clip.flow for clip in self.clips)
+
+    @property
+    def depth(self) -> Errors:
+        return mean_errors(clip.depth for clip in self.clips)
+
     def score(self, method: str) -> Score:
         return mean_score(clip.tracks[method].table.mean(axis=0) for clip in self.clips)
 
@@ -134,7 +159,7 @@ class DataSetResult:
                 "frames": result.frames,
                 "true_sharpness": result.true_sharpness,
                 "methods": methods,
-            }
+            } | {key: errors for key in ("flow", "depth") if (errors := getattr(result, key))}
 
         content: dict[str, Any] = overall(self) | {"factor": self.factor, "clips": []}
         for method, summary in content["methods"].items():

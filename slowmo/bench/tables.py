@@ -1,8 +1,9 @@
 """The tables of results as text, for the terminal and the report alike."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from slowmo.bench.scores import DataSetResult
+from slowmo.bench.scores import DataSetResult, Errors
 
 COLUMNS = {
     "psnr": ("PSNR dB", ".2f"),
@@ -14,6 +15,17 @@ COLUMNS = {
     "sharpness": ("sharpness", ".2f"),
     "ms_per_frame": ("ms per frame", ".1f"),
 }
+TRUTH_COLUMNS = {
+    "end_point_error": "end-point error, px",
+    "outliers": "outliers, %",
+    "abs_rel": "Abs Rel",
+    "sq_rel": "Sq Rel",
+    "rmse": "RMSE",
+    "rmse_log": "RMSE log",
+    "delta_1": "< 1.25",
+    "delta_2": "< 1.25^2",
+    "delta_3": "< 1.25^3",
+}
 
 
 class Table(NamedTuple):
@@ -23,6 +35,25 @@ class Table(NamedTuple):
 
 
 def tables(result: DataSetResult) -> list[Table]:
+    return [*_frame_tables(result), *_truth_tables(result, "flow"), *_truth_tables(result, "depth")]
+
+
+def _truth_tables(result: DataSetResult, kind: str) -> Iterator[Table]:
+    """Every measure by method; then the first measure by clip, if there are several."""
+    errors: Errors = getattr(result, kind)
+    if not errors:
+        return
+    scored = {clip.name: found for clip in result.clips if (found := getattr(clip, kind))}
+    keys = list(next(iter(errors.values())))
+    rows = [[method, *(f"{row[key]:.3f}" for key in keys)] for method, row in errors.items()]
+    title = f"{result.name}: {kind}, on {len(scored)} of {len(result.clips)}"
+    yield Table(title, ["method", *(TRUTH_COLUMNS[key] for key in keys)], rows)
+    if len(scored) > 1:
+        rows = [[name, *(f"{row[m][keys[0]]:.3f}" for m in errors)] for name, row in scored.items()]
+        yield Table(f"{TRUTH_COLUMNS[keys[0]]}, by clip", ["clip", *errors], rows)
+
+
+def _frame_tables(result: DataSetResult) -> list[Table]:
     """Every measure by method; then PSNR by clip, if there are several videos."""
     rows = []
     for method in result.methods:

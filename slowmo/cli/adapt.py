@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from slowmo.cli import common
-from slowmo.cli.learning import Seed, Steps, Teller
+from slowmo.cli.learning import Intrinsics, Seed, Steps, Teller
 
 
 def adapt(
@@ -49,6 +49,11 @@ def adapt(
             "--perceptual", help="Also compare VGG-16 features. Downloads 553 MB on first use."
         ),
     ] = False,
+    geometry: Annotated[
+        bool,
+        typer.Option("--geometry", help="Also learn depth, and hold the scenery's flow to it."),
+    ] = False,
+    intrinsics: Intrinsics = None,
     seed: Seed = 0,
     device: common.Device = "auto",
     input_fps: common.InputFps = None,

@@ -15,9 +15,11 @@ from slowmo.cli.bench import bench
 from slowmo.cli.common import exits_cleanly
 from slowmo.cli.demo import demo
 from slowmo.cli.interpolate import interpolate
+from slowmo.cli.motion import motion
 from slowmo.cli.train import train
+from slowmo.render.memory import share_one_heap
 
-COMMANDS: list[Callable[..., None]] = [interpolate, adapt, bench, train, demo]
+COMMANDS: list[Callable[..., None]] = [interpolate, adapt, bench, train, motion, demo]
 
 app = typer.Typer(
     add_completion=False,
@@ -48,6 +50,8 @@ def _program(
 def main() -> None:
     # By default torch's threads spin while they wait, and so starve the encoder and each other.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    share_one_heap()
+    gc.set_threshold(50_000)  # Or a fifth of loading torch goes on looking for garbage.
     # A polite kill then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     atexit.register(gc.freeze)  # Collecting all of torch on the way out takes a third of a second.

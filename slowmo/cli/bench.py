@@ -45,6 +45,10 @@ def bench(
             help="copy, blend, minterpolate or none; may be repeated.  [default: copy and blend]",
         ),
     ] = None,
+    minutes: Annotated[
+        float | None,
+        typer.Option(metavar="M", help="Time to learn each clip with true depth.  [default: 2]"),
+    ] = None,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the scores as JSON.")
     ] = None,
@@ -58,16 +62,11 @@ def bench(
     overwrite: common.Overwrite = False,
     quiet: common.Quiet = False,
 ) -> None:
-    """Hide frames, predict them and score the predictions."""
+    """Hide frames, predict and score them; and score flow and depth where the truth is given."""
     from slowmo.bench import job
     from slowmo.bench.tables import tables
 
-    with common.progress_bar(None, "frame", quiet) as bar:
-
-        def progress(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
+    with common.counting("frame", quiet) as progress:
         results = job.bench(
             paths or (),
             factor=factor,
@@ -76,6 +75,7 @@ def bench(
             built_in=not no_built_in,
             quality=quality or "balanced",
             baseline=baseline or job.DEFAULT_BASELINES,
+            minutes=minutes,
             json=json,
             report=report,
             device=device,
@@ -89,6 +89,8 @@ def bench(
     for result in results:
         for table in tables(result):
             _show(table)
+        for note in (note for clip in result.clips for note in clip.notes):
+            common.say(note, "yellow")
     for written in filter(None, (json, report)):
         common.say(f"Wrote {written}.", "green")
 

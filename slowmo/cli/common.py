@@ -1,7 +1,8 @@
 """What the commands share: option types, messages, progress bars and exit statuses."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -29,6 +30,10 @@ Precision = Annotated[
 InputFps = Annotated[
     str | None, typer.Option(metavar="R", help="The rate of input images.  [default: 24]")
 ]
+Start = Annotated[
+    str | None, typer.Option(metavar="T", help="Start at this source time: 2.5 or 1:30.")
+]
+End = Annotated[str | None, typer.Option(metavar="T", help="Stop at this source time.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing but errors.")]
 
@@ -49,6 +54,19 @@ def progress_bar(total: int | None, unit: str, quiet: bool = False) -> "tqdm[Any
     from tqdm import tqdm
 
     return tqdm(total=total, unit=unit, disable=quiet or None, leave=False, dynamic_ncols=True)
+
+
+@contextmanager
+def counting(unit: str, quiet: bool) -> Iterator[Callable[[int, int], None]]:
+    """A bar that appears when it first hears how many are done, and of how many."""
+    with ExitStack() as cleanup:
+        shown = functools.cache(lambda: cleanup.enter_context(progress_bar(None, unit, quiet)))
+
+        def progress(done: int, total: int) -> None:
+            shown().total = total
+            shown().update(done - shown().n)
+
+        yield progress
 
 
 def exits_cleanly(command: Callable[..., None]) -> Callable[..., None]:

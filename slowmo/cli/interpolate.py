@@ -41,8 +41,8 @@ def interpolate(
     ramp: Annotated[
         str | None, _text("T=S,...", "Slowness at source times, such as 0=1,1=1,1.5=8,2=1.")
     ] = None,
-    start: Annotated[str | None, _text("T", "Start at this source time: 2.5 or 1:30.")] = None,
-    end: Annotated[str | None, _text("T", "Stop at this source time.")] = None,
+    start: common.Start = None,
+    end: common.End = None,
     model: common.Model = None,
     quality: common.Quality = "balanced",
     device: Annotated[

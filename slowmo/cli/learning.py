@@ -1,27 +1,32 @@
-"""What `train` and `adapt` share: their options, and showing a run's progress."""
+"""What the commands that learn share: their options, and showing a run's progress."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from slowmo.cli.common import progress_bar, say
+from slowmo.cli.common import counting, say
 
 if TYPE_CHECKING:
     from slowmo.training.loop import Status
 
 Steps = Annotated[int | None, typer.Option(metavar="N", help="Train for this many steps instead.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds every random choice.")]
+Intrinsics = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The 3 x 3 camera matrix, as text.  [default: estimated]"),
+]
 
 
 class Teller:
     """Prints for a run. Under torchrun only the first worker does."""
 
-    def __init__(self, quiet: bool) -> None:
+    def __init__(self, quiet: bool, score: str = "held-out frames") -> None:
         from slowmo.training.workers import rank
 
-        self.quiet = quiet or rank() > 0
+        self.quiet, self.score = quiet or rank() > 0, score
 
     def say(self, message: str, style: str | None = None) -> None:
         if not self.quiet:
@@ -33,18 +38,20 @@ class Teller:
     @contextmanager
     def progress(self) -> Iterator[Callable[["Status"], None]]:
         """A progress bar, and a line for each validation."""
+        from tqdm import tqdm
+
         shown = 1
-        with progress_bar(100, "%", self.quiet) as bar:
+        with counting("%", self.quiet) as advance:
 
             def report(status: "Status") -> None:
                 nonlocal shown
-                bar.update(int(100 * status.progress) - bar.n)
+                advance(int(100 * status.progress), 100)
                 if len(status.scores) > shown:
                     shown = len(status.scores)
-                    with bar.external_write_mode():
+                    with tqdm.external_write_mode():
                         self.say(
                             f"{status.progress:4.0%}  step {status.steps}  {status.seconds:.0f} s  "
-                            f"loss {status.loss:.4f}  held-out frames {status.scores[-1]:.2f} dB"
+                            f"loss {status.loss:.4f}  {self.score} {status.scores[-1]:.2f} dB"
                         )
 
             yield report

@@ -10,6 +10,7 @@ from slowmo.media.clip import Picture
 from slowmo.media.encoding import Encoding
 from slowmo.media.filters import Filter
 from slowmo.media.pixels import Converter, tag, to_av
+from slowmo.media.shown import upright
 
 
 def _to_integers(frame: Frame) -> Frame:
@@ -39,12 +40,6 @@ def _on_black(frame: Frame) -> Frame:
     return Frame(tuple(planes), replace(form, alpha=False))
 
 
-def _upright(plane: np.ndarray, source: Picture) -> np.ndarray:
-    a, b, _, c, d, *_ = source.display_matrix or (1, 0, 0, 0, 1)
-    plane, down, across = (plane.T, b, c) if source.swaps_sides else (plane, d, a)
-    return plane[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
-
-
 class Conformer:
     """Does only the steps that the source and the encoding differ by; often none."""
 
@@ -69,7 +64,7 @@ class Conformer:
             (sited,) = self._site.feed(to_av(frame))
             planes = self._convert.planes(sited)
         if self._turns:
-            planes = tuple(_upright(plane, self._source) for plane in planes)
+            planes = tuple(upright(plane, self._source) for plane in planes)
         return Frame(planes, self._form)
 
     def av_frame(self, frame: Frame) -> av.VideoFrame:

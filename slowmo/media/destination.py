@@ -31,6 +31,8 @@ class Destination:
     """None is standard output."""
     kind: str
     """A file ending, or `FOLDER`."""
+    ours: re.Pattern[str] = _OUR_IMAGE
+    """The paths within a folder that `overwrite` may replace."""
 
     @classmethod
     def parse(cls, target: str | os.PathLike[str]) -> "Destination":
@@ -62,10 +64,10 @@ class Destination:
                 raise SlowmoError(f"Writing {path} would replace {other}: choose another output.")
         if path.is_dir() != (self.kind == FOLDER) or not (path.is_dir() or path.is_file()):
             raise SlowmoError(f"{path} exists and is another kind of thing: choose another output.")
-        contents = list(path.iterdir()) if path.is_dir() else [path]
-        if path.is_dir() and not all(_OUR_IMAGE.fullmatch(entry.name) for entry in contents):
-            raise SlowmoError(f"{path} holds other files: give a new or empty folder for images.")
-        if contents and not overwrite:
+        contents = (entry.relative_to(path).as_posix() for entry in path.rglob("*"))
+        if not all(map(self.ours.fullmatch, contents)):
+            raise SlowmoError(f"{path} holds other files: give a new or empty folder.")
+        if (path.is_file() or any(path.iterdir())) and not overwrite:
             raise SlowmoError(f"{path} exists: give --overwrite to replace it, or another name.")
 
     @contextmanager
@@ -86,7 +88,7 @@ class Destination:
         try:
             yield stage / "new"
             self.check(overwrite, protected)  # Hours may have passed.
-            for path in (stage / "new").iterdir() if self.kind == FOLDER else [stage / "new"]:
+            for path in filter(Path.is_file, stage.rglob("*")):
                 flush_to_disk(path)
             if final.is_dir():
                 final.rename(stage / "old")

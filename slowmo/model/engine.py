@@ -15,7 +15,7 @@ from slowmo.model import checkpoint, fusion
 from slowmo.model.blocks import CELL
 from slowmo.model.network import Features, Motion, Neighbour, Network
 from slowmo.model.paths import continuation
-from slowmo.model.planes import FusedPlanes, compose_planes
+from slowmo.model.planes import PLAIN, FusedPlanes, Kind, compose_planes
 from slowmo.model.replay import Replayed, Result
 from slowmo.model.warp import resize_flow
 
@@ -23,6 +23,8 @@ QUALITIES = ("fast", "balanced", "best")
 
 FEWEST_FUSED_PIXELS = 100_000
 """Smaller frames are warped by torch: they would not repay loading the compiled kernel."""
+PIXELS_THAT_REPAY_COMPILING = 100e6
+"""Making this many with torch loses about the time that the kernels take to compile."""
 
 Planes = Sequence[Tensor]
 
@@ -32,7 +34,7 @@ class Still:
     """A source frame with its features."""
 
     planes: Sequence[Tensor]
-    peak: float | None
+    kind: Kind
     features: Features
     view_size: tuple[int, int]
 
@@ -43,7 +45,7 @@ class Pair:
 
     first: Sequence[Tensor]
     second: Sequence[Tensor]
-    peak: float | None
+    kind: Kind
     motion: Motion
     flow: Tensor
     """2 x 2 x h x w: forward and backward, on a grid a quarter the size of the view."""
@@ -66,6 +68,7 @@ class Engine:
         self.network = network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._ours = network.architecture == "slowmo"
         self._fusable = self._ours and self.device.type == "cpu"
+        self._expected = 0.0
         self._encode = self._accelerated(network.encode)
         self._match = self._accelerated(network.match)
         self._bend = self._accelerated(network.bend)
@@ -74,9 +77,19 @@ class Engine:
     def _accelerated(self, stage: Callable[..., Result]) -> Callable[..., Result]:
         return Replayed(stage) if self._ours and self.device.type == "cuda" else stage
 
+    def expect(self, pixels: float) -> None:
+        """Announce work. Kernels are not compiled until all that was announced would repay it."""
+        self._expected += pixels
+
+    @functools.cached_property
+    def _compiled(self) -> bool:
+        return fusion.compiled()
+
     @contextmanager
     def _running(self, planes: Planes) -> Iterator[None]:
         fuse = self._fusable and planes[0].numel() >= FEWEST_FUSED_PIXELS
+        if fuse and 0 < self._expected < PIXELS_THAT_REPAY_COMPILING:
+            fuse = self._compiled
         with torch.inference_mode(), autocast(self.device, self.precision), fusion.enabled(fuse):
             yield
 
@@ -88,15 +101,15 @@ class Engine:
         size: tuple[int, int] = self.network.view_size(height, width, self.quality)
         return size
 
-    def prepare(self, planes: Sequence[Tensor], view: Tensor, peak: float | None = None) -> Still:
+    def prepare(self, planes: Sequence[Tensor], view: Tensor, kind: Kind = PLAIN) -> Still:
         """Once per frame. `view` (3 x h x w, RGB, 0 to 1) is for motion; `planes` get warped.
 
-        Each plane is 2-D and covers the whole picture. Integer planes are kept within `peak`.
+        Each plane is 2-D and covers the whole picture.
         """
         with self._running(planes):
             features = self._encode(view[None].to(self.device))
             planes = [plane.to(self.device) for plane in planes]
-        return Still(planes, peak, features, (view.shape[1], view.shape[2]))
+        return Still(planes, kind, features, (view.shape[1], view.shape[2]))
 
     def match(self, first: Still, second: Still) -> Pair:
         """Once per pair: find the motion."""
@@ -109,7 +122,13 @@ class Engine:
                 flow = torch.cat([forward, -forward])
             grid = tuple(max(1, side // CELL) for side in first.view_size)
             flow = resize_flow(flow.float(), grid)
-        return Pair(first.planes, second.planes, first.peak, motion, flow)
+        return Pair(first.planes, second.planes, first.kind, motion, flow)
+
+    def final_flow(self, pair: Pair) -> Tensor:
+        """2 x 2 x h x w: forward and backward, finer and truer than the pair's own `flow`."""
+        with self._running(pair.first):
+            flow: Tensor = self.network.final_flow(pair.motion, self.quality)
+        return flow
 
     def plan(
         self,
@@ -126,29 +145,29 @@ class Engine:
                 before and Neighbour(before.motion, self._time(float(before_span))),
                 after and Neighbour(after.motion, self._time(float(after_span))),
             )
-        return Pair(pair.first, pair.second, pair.peak, motion, pair.flow)
+        return Pair(pair.first, pair.second, pair.kind, motion, pair.flow)
 
     def _field(self, motion: Motion, t: Tensor) -> Tensor:
         field: Tensor = self.network.field(motion, t, self.quality).float()
         return field
 
     def _between(
-        self, first: Planes, second: Planes, peak: float | None, motion: Motion, t: Tensor
+        self, first: Planes, second: Planes, kind: Kind, motion: Motion, t: Tensor
     ) -> list[Tensor]:
-        return compose_planes(first, second, self._field(motion, t), self.network.sampling, peak)
+        return compose_planes(first, second, self._field(motion, t), self.network.sampling, kind)
 
-    def render(self, plan: Pair, times: Iterable[float]) -> Iterator[list[Tensor]]:
-        """The planes at each time, on the CPU. Past 1, the second frame's motion carries on."""
+    def painter(self, plan: Pair) -> Callable[[float], list[Tensor]]:
+        """From a time to its planes, on the CPU. Past 1, the second frame's motion carries on."""
         sampling = self.network.sampling
 
         @functools.cache
         def composer(onward: bool) -> Callable[[Tensor], list[Tensor]]:
             first = plan.second if onward else plan.first
             if fusion.active():
-                return FusedPlanes(first, plan.second, plan.peak)
-            return lambda field: compose_planes(first, plan.second, field, sampling, plan.peak)
+                return FusedPlanes(first, plan.second, plan.kind)
+            return lambda field: compose_planes(first, plan.second, field, sampling, plan.kind)
 
-        for t in map(float, times):
+        def paint(t: float) -> list[Tensor]:
             with self._running(plan.first):
                 if t > 1:
                     planes = composer(True)(continuation(plan.flow[1:], t - 1))
@@ -156,10 +175,15 @@ class Engine:
                     planes = composer(False)(self._field(plan.motion, self._time(t)))
                 else:
                     planes = self._frame(
-                        plan.first, plan.second, plan.peak, plan.motion, self._time(t)
+                        plan.first, plan.second, plan.kind, plan.motion, self._time(t)
                     )
                 if self.device.type == "cuda":
                     # Without blocking, the copies go to pinned memory, which is much faster.
                     planes = [plane.to("cpu", non_blocking=True) for plane in planes]
                     torch.cuda.current_stream(self.device).synchronize()
-            yield [plane.cpu() for plane in planes]
+            return [plane.cpu() for plane in planes]
+
+        return paint
+
+    def render(self, plan: Pair, times: Iterable[float]) -> Iterator[list[Tensor]]:
+        return map(self.painter(plan), map(float, times))

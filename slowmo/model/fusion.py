@@ -6,6 +6,7 @@ The torch functions of the same names define the results, and tests hold these t
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -26,6 +27,14 @@ def enabled(on: bool = True) -> Iterator[None]:
         yield
     finally:
         _ACTIVE.reset(token)
+
+
+def compiled() -> bool:
+    """Whether an earlier run left this version's kernels on disk."""
+    from slowmo.model import kernels
+
+    folder, written = Path(kernels.warp.stats.cache_path), Path(kernels.__file__).stat().st_mtime
+    return any(file.stat().st_mtime > written for file in folder.glob("kernels.compose_rows*.nbi"))
 
 
 def _array(tensor: Tensor) -> np.ndarray:

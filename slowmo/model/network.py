@@ -8,12 +8,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from slowmo.model.warp import Sampling
 
 Features = tuple[Tensor, ...]
 """What a network keeps of one frame. Each tensor has the batch first."""
+
+NEAR_END = 0.03
+"""The time nearest to a frame that networks are trained on."""
 
 
 @dataclass(frozen=True)
@@ -71,3 +75,13 @@ class Network(nn.Module, ABC):
         second frame's share of the blend. Six more channels may hold a second such layer and
         its opacity. `warp.compose` turns a field into a picture.
         """
+
+    def final_flow(self, motion: Motion, quality: str = "balanced") -> Tensor:
+        """The flows both ways (2B x 2) as the fields have them: truer than `Motion.flow`."""
+        like = motion.first[0] if motion.flow is None else motion.flow.chunk(2)[0]
+        flows = []
+        for time, sign in ((NEAR_END, 1), (1 - NEAR_END, -1)):
+            field = self.field(motion, like.new_full((len(like), 1, 1, 1), time).float(), quality)
+            layers = field[:, : field.shape[1] // 5 * 5].float().unflatten(1, (-1, 5))
+            flows.append(sign * (layers[:, :, 2:4] - layers[:, :, :2]).mean(1))
+        return torch.cat(flows)

@@ -80,6 +80,7 @@ def compose(
     size = first.shape[-2:]
 
     def blend(layer: Tensor) -> Tensor:
+        # `warp` would keep the size of a field that is finer than a chroma plane.
         return torch.lerp(
             warp(first, resize_flow(layer[:, :2], size), mode, padding),
             warp(second, resize_flow(layer[:, 2:4], size), mode, padding),
@@ -120,3 +121,18 @@ def swap(both: Tensor) -> Tensor:
 def round_trip(flow: Tensor) -> Tensor:
     """Where each pixel ends up after going to the other frame and back: zero if flows agree."""
     return flow + warp(swap(flow), flow)
+
+
+@torch.no_grad()
+def inside(flow: Tensor) -> Tensor:
+    """B x 1 x h x w: whether each pixel's flow ends within the picture."""
+    (x, y), (height, width) = positions(flow), flow.shape[-2:]
+    return ((x > -0.5) & (x < width - 0.5) & (y > -0.5) & (y < height - 0.5))[:, None]
+
+
+@torch.no_grad()
+def valid(flow: Tensor) -> Tensor:
+    """B x 1 x h x w: whether the other frame shows a pixel too, by the forward-backward check."""
+    back = warp(swap(flow), flow)
+    astray, travel = (flow + back).square(), flow.square() + back.square()
+    return inside(flow) & ((astray - 0.01 * travel).sum(1, keepdim=True) <= 0.5)

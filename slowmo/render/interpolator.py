@@ -46,6 +46,7 @@ class Interpolator:
         inside = [t for t in times if t not in ends]
         made: Iterator[list[Tensor]] = iter(())
         if inside:
+            self.engine.expect(frames[0].height * frames[0].width * (len(inside) + 2))
             stills = [prepare(self.engine, replace(frame, form=form)).still for frame in frames]
             made = self.engine.render(self.engine.plan(self.engine.match(*stills)), inside)
         results = (

@@ -1,5 +1,6 @@
 """Carrying out a plan: in one go, or as segments that are kept, shared out and then joined."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
@@ -43,6 +44,9 @@ class Making:
             plan.clip, plan.schedule, plan.options.audio, plan.options.lossless
         )
         self._segments = cut(plan, engine.device.type)
+        # All of a job's segments must come from the same kernels, whoever makes them and when.
+        frames = math.inf if self._segments else plan.frame_count or math.inf
+        engine.expect(frames * plan.clip.picture.width * plan.clip.picture.height)
 
     def here(self, may_segment: bool) -> Report:
         """In this process, and one more for each further device."""

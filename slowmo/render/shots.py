@@ -9,8 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from slowmo.frame import Frame
+from slowmo.frame import Form, Frame
 from slowmo.model.engine import Engine, Pair, Still
+from slowmo.model.planes import Kind
 from slowmo.render import cadence, cuts, repeats
 from slowmo.render.alpha import warpable
 from slowmo.render.parallel import MATCHING_COST, in_parallel, worker_count
@@ -79,9 +80,15 @@ class Prepared(NamedTuple):
 _Ready = tuple[Step, Prepared | None]
 
 
+def kind_of(form: Form) -> Kind:
+    return Kind(form.peak, form.family == "rgb" and not form.alpha)
+
+
 def prepare(engine: Engine, frame: Frame) -> Prepared:
     view = rgb_view(frame, engine.view_size(frame.height, frame.width))
-    return Prepared(engine.prepare(warpable(frame), view, frame.form.peak), cuts.sketch_of(view))
+    return Prepared(
+        engine.prepare(warpable(frame), view, kind_of(frame.form)), cuts.sketch_of(view)
+    )
 
 
 def _from(steps: Iterable[Step], start: Fraction) -> Iterator[Step]:
@@ -147,10 +154,16 @@ def _pace(span: Span) -> cadence.Pace:
 
 
 def _evened(spans: Iterable[Span]) -> Iterator[Span]:
+    waiting: deque[Span] = deque()  # Apart from the window, which would hold past spans' pixels.
+
+    def paced(span: Span) -> cadence.Pace:
+        waiting.append(span)
+        return _pace(span)
+
     shift = Fraction(0)
-    for before, (span, pace), after in windows(((s, _pace(s)) for s in spans), cadence.REACH):
-        earlier = [pace, *(p for _, p in before)][: cadence.REACH]
-        previous, shift = shift, cadence.shift(earlier, [p for _, p in after])
+    for before, pace, after in windows(map(paced, spans), cadence.REACH):
+        previous, shift = shift, cadence.shift([pace, *before][: cadence.REACH], after)
+        span = waiting.popleft()
         yield replace(span, start=span.start + previous, end=span.end + shift)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from slowmo.frame import Frame
-from slowmo.model.engine import Engine, Pair
+from slowmo.model.engine import Engine
 from slowmo.render.alpha import restored, warpable
 from slowmo.render.memory import trimming
 from slowmo.render.parallel import in_parallel, worker_count
@@ -38,10 +38,6 @@ _Work = Callable[[], Sequence[Tensor]]
 _Order = tuple[_Exposure, _Work | None]
 
 
-def _warped(engine: Engine, plan: Pair, t: float) -> Sequence[Tensor]:
-    return next(engine.render(plan, [t]))
-
-
 def _faded(ends: Sequence[tuple[Tensor, Tensor]], t: float) -> Sequence[Tensor]:
     return [a.float().lerp(b.float(), t) for a, b in ends]
 
@@ -58,8 +54,9 @@ def _synthesis(
         pairs = [n.pair if n else None for n in (before, after)]
         lengths = [float(n.duration / span.duration) if n else 1.0 for n in (before, after)]
         plan = engine.plan(span.pair, pairs[0], pairs[1], lengths[0], lengths[1])
+        paint = engine.painter(plan)
         for time in elapsed:
-            yield partial(_warped, engine, plan, float(time / span.duration))
+            yield partial(paint, float(time / span.duration))
     elif span.following is not None:
         ends = list(zip(warpable(span.frame), warpable(span.following), strict=True))
         for time in elapsed:
@@ -71,7 +68,8 @@ def _synthesis(
         and span.duration <= _LONGEST_CARRY * before.duration
     ):
         onward = [1 + float(min(time, span.duration) / before.duration) for time in elapsed]
-        yield from (partial(_warped, engine, before.pair, t) for t in onward)
+        paint = engine.painter(before.pair)
+        yield from (partial(paint, t) for t in onward)
     else:
         yield from [None] * len(elapsed)
 

@@ -7,18 +7,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from slowmo.errors import UsageError
+from slowmo.media.clip import Picture
+from slowmo.media.shown import Shown
 from slowmo.model import checkpoint
 from slowmo.model.network import Network
 from slowmo.model.slowmonet import SlowmoNet
 from slowmo.render.options import Number
 from slowmo.training import workers
 from slowmo.training.cycle import Cycle, Exam, Terms
+from slowmo.training.depth import joint_lesson, read_lens
 from slowmo.training.files import Location, as_paths, check_output, write_whole
 from slowmo.training.footage import CROP_MULTIPLE, Footage, Shot
 from slowmo.training.guard import Guard, split
+from slowmo.training.joint import PAPER, Alongside, JointTerms
+from slowmo.training.lesson import Lesson
 from slowmo.training.loop import Schedule, Status, fit
+from slowmo.training.parallax import NoDepthError, baselines
 from slowmo.training.perceptual import load_perceptual
 from slowmo.training.runs import read_runs
 from slowmo.training.sources import open_clips
@@ -36,6 +43,8 @@ DEFAULT_LOSS = "cc+ps+long-step"
 DEFAULT_MINUTES = 3
 RATE = 3e-4
 CHECKS = 3
+CROSS_TASK = JointTerms(photometric=0, smoothness=0, forward_backward=0, cross_task=0.02)
+GEOMETRY_PAIRS = 24
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,8 @@ def adapt(
     teacher: Location | None = None,
     loss: str = DEFAULT_LOSS,
     perceptual: bool = False,
+    geometry: bool = False,
+    intrinsics: Location | None = None,
     seed: int = 0,
     device: str = "auto",
     input_fps: Number | None = None,
@@ -74,6 +85,8 @@ def adapt(
     paths = as_paths(clips)
     output = _beside(paths[0]) if output is None else Path(output)
     terms = _terms(loss, teacher, perceptual)
+    if intrinsics and not geometry:
+        raise UsageError("--intrinsics is for learning depth: add --geometry.")
     if minutes is None and steps is None:
         minutes = DEFAULT_MINUTES
     schedule = Schedule(minutes, steps, RATE, checks=CHECKS, seed=seed)
@@ -82,10 +95,21 @@ def adapt(
         network = _load(model, target)
         tutor = _load(teacher, target) if teacher else None
         with open_clips(paths, input_fps, warn) as opened:
+            if geometry:
+                opened = [Shown(clip) for clip in opened]
+                if len({(clip.picture.width, clip.picture.height) for clip in opened}) > 1:
+                    raise UsageError("--geometry learns one camera: give clips of one frame size.")
+            picture = opened[0].picture
+            lens = read_lens(Path(intrinsics), picture) if intrinsics else None
             vgg = load_perceptual().to(target) if perceptual else None
             kept, windows = split(read_runs(opened, network, target))
         guard = Guard(windows, target)
-        lesson = lesson_for(network, kept, guard, terms, tutor, vgg)
+        lesson: Lesson = lesson_for(network, kept, guard, terms, tutor, vgg)
+        if geometry:
+            try:
+                lesson = with_geometry(lesson, kept, picture, lens, seed)
+            except NoDepthError as error:
+                warn(f"{error}; adapting without --geometry.")
         status = fit(lesson, schedule, report=report)
         network.load_state_dict(guard.best)
         if workers.rank() == 0:
@@ -112,6 +136,15 @@ def lesson_for(
     if isinstance(network, SlowmoNet):
         network.polisher.requires_grad_(False)
     return Cycle(network, Footage(shots, crop, device), exam, chains, terms, teacher, perceptual)
+
+
+def with_geometry(
+    lesson: Lesson, shots: Sequence[Shot], picture: Picture, lens: Tensor | None, seed: int
+) -> Lesson:
+    """Learn depth alongside, and add the cross-task loss."""
+    pairs = baselines(lesson.network.eval(), shots, GEOMETRY_PAIRS)
+    joint = joint_lesson(lesson.network, pairs, picture, lens, seed, PAPER, CROSS_TASK)
+    return Alongside(lesson, joint, RATE)
 
 
 def _beside(clip: Path) -> Path:

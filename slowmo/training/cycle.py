@@ -9,9 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from slowmo.model.network import Motion, Neighbour, Network
+from slowmo.model.warp import resize_flow, valid
+from slowmo.training.consistency import census_error, masked_mean
 from slowmo.training.footage import Footage
 from slowmo.training.lesson import Batch, Lesson
-from slowmo.training.losses import absolute_error, decibels, predict, smoothness_loss, warp_loss
+from slowmo.training.losses import absolute_error, decibels, predict, smoothness_loss, warp_error
 
 Exam = Callable[[Network], float]
 
@@ -29,6 +31,10 @@ class Terms:
     warp: float = 3.0
     smoothness: float = 0.03
     perceptual: float = 2.45e-5
+    census: float = 0.0
+    """DF-Net's photometric term, which can stand in for `warp`."""
+    masks: bool = False
+    """Whether both leave out the pixels that fail DF-Net's forward-backward check."""
 
 
 class Between(NamedTuple):
@@ -127,8 +133,13 @@ class Cycle(Lesson):
         if flow is None:
             return chains.new_zeros(())
         first, second = chains[:-1].flatten(0, 1).detach(), chains[1:].flatten(0, 1).detach()
-        warped = self.terms.warp * warp_loss(first, second, flow)
-        return (warped + self.terms.smoothness * smoothness_loss(flow)).mean()
+        terms, pictures = self.terms, torch.cat([first, second])
+        enlarged = resize_flow(flow, pictures.shape[-2:])
+        error = terms.warp * warp_error(pictures, enlarged)
+        if terms.census:
+            error = error + terms.census * census_error(pictures, enlarged)
+        error = masked_mean(error, valid(enlarged)) if terms.masks else error.mean()
+        return error + terms.smoothness * smoothness_loss(flow).mean()
 
     def validate(self) -> float:
         return self.exam(self.network)

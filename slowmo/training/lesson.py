@@ -15,9 +15,14 @@ Batch = tuple[Tensor, ...]
 class Lesson(nn.Module, ABC):
     """A network with its data and loss. A module, so that DistributedDataParallel can wrap it."""
 
+    replayable = True
+    """Whether a step never waits for the host, so that a CUDA graph can hold it."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
+        self.paces: dict[str, float] = {}
+        """The share of the run's rate at which a part learns, by attribute; the default is 1."""
 
     @abstractmethod
     def draw(self) -> Batch:

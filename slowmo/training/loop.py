@@ -114,7 +114,7 @@ def fit(
     report: Callable[[Status], None] = lambda status: None,
 ) -> Status:
     """Train `lesson.network` in place. `report` is called after each step."""
-    optimizer = Optimizer(lesson, schedule.weight_decay)
+    optimizer = Optimizer(lesson, schedule.weight_decay, lesson.paces)
     tensors = lesson.state_dict() | optimizer.state()
     status = bookmark.restore(tensors) if bookmark else Status()
     step = Step(lesson, optimizer)

@@ -1,11 +1,12 @@
-"""Loss terms. Each gives one value per sample, so that batches can be split among workers."""
+"""Loss terms. Each gives its values by sample, so that batches can be split among workers."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from slowmo.model.flow import luma
 from slowmo.model.network import Network
-from slowmo.model.warp import compose, resize, resize_flow, round_trip, swap, warp
+from slowmo.model.warp import compose, inside, resize, resize_flow, round_trip, swap, warp
 
 
 def predict(network: Network, first: Tensor, second: Tensor, field: Tensor) -> Tensor:
@@ -67,10 +68,17 @@ def decibels(frame: Tensor, truth: Tensor) -> Tensor:
     return -10 * torch.log10(squared_error(frame.clamp(0, 1), truth) + 1e-5)
 
 
-def warp_loss(first: Tensor, second: Tensor, flow: Tensor) -> Tensor:
-    """Eq. 12 of Reda et al.: how far each frame is from the other one, warped onto it."""
-    frames = torch.cat([first, second])
-    return absolute_error(warp(swap(frames), resize_flow(flow, frames.shape[-2:])), frames)
+def warp_error(pictures: Tensor, flow: Tensor) -> Tensor:
+    """Eq. 12 of Reda et al., per pixel: how far each frame is from the other, warped onto it."""
+    return ((warp(swap(pictures), flow) - pictures).square() + 1e-6).sqrt().mean(1, keepdim=True)
+
+
+def alignment_loss(first: Tensor, second: Tensor, flow: Tensor) -> Tensor:
+    """Like `warp_error`, but a logarithm for each pixel, so that hidden ones count for little."""
+    grey = luma(torch.cat([first, second]))
+    flow = resize_flow(flow, grey.shape[-2:])
+    error = ((warp(swap(grey), flow, "bicubic") - grey).square() + 1e-6).sqrt()
+    return (error + 0.015).log().where(inside(flow), -4).mean((1, 2, 3))
 
 
 def smoothness_loss(flow: Tensor) -> Tensor:

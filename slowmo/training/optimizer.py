@@ -32,13 +32,18 @@ def flat(tensor: Tensor) -> Tensor:
 class Optimizer:
     """torch's Muon takes only matrices, one at a time; this one batches kernels of one shape."""
 
-    def __init__(self, network: nn.Module, weight_decay: float = 0.0) -> None:
+    def __init__(
+        self, network: nn.Module, weight_decay: float = 0.0, paces: dict[str, float] | None = None
+    ) -> None:
+        """`paces` scales the rate for some of the network's children, by name."""
         self.weight_decay = weight_decay
         kernels: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
         others = []
+        pace_of: dict[Tensor, float] = {}
         for name, weight in network.named_parameters():
             if not weight.requires_grad:
                 continue
+            pace_of[weight] = (paces or {}).get(name.split(".")[0], 1.0)
             if weight.ndim == 4:
                 weight.data = weight.data.contiguous(memory_format=torch.channels_last)
             if weight.ndim == 4 and min(weight.shape[:2]) >= 8 and "head" not in name:
@@ -48,6 +53,7 @@ class Optimizer:
         self.shapes = [(len(group), *shape) for shape, group in kernels.items()]
         self.weights = [*chain(*kernels.values()), *others]
         self.sizes = [*map(math.prod, self.shapes), sum(weight.numel() for weight in others)]
+        self.paces = torch.cat([w.new_full((w.numel(),), pace_of[w]) for w in self.weights])
         self.steps = self.weights[0].new_zeros(())
         self.momentum = self.steps.new_zeros(sum(self.sizes))
         self.variance = self.steps.new_zeros(self.sizes[-1])
@@ -75,6 +81,7 @@ class Optimizer:
         rest *= 0.5 * torch.rsqrt(self.variance / (1 - SMOOTHING**self.steps) + 1e-18)
         values = [flat(weight) for weight in self.weights]
         update += self.weight_decay * torch.cat(values)
-        torch._foreach_sub_(values, (rate * update).split([len(each) for each in values]))
+        update *= rate * self.paces
+        torch._foreach_sub_(values, update.split([len(each) for each in values]))
         for weight in self.weights:
             weight.grad = None

@@ -38,13 +38,15 @@ def _even_runs(
         pace = span.duration
 
 
-def read_runs(clips: Sequence[Clip], network: Network, device: torch.device) -> list[Shot]:
+def read_runs(
+    clips: Sequence[Clip], network: Network, device: torch.device, pixels: float = MOST_PIXELS
+) -> list[Shot]:
     """Shots at the size at which `network` analyses them, from all over each clip."""
     # Cuts are found by motion, which the built-in model finds fastest, whatever is being adapted.
     scout = Engine(None, "fast", str(device))
     sizes = [network.view_size(c.picture.height, c.picture.width, "balanced") for c in clips]
     costs = [max(height * width, MOST_PIXELS // MOST_FRAMES) for height, width in sizes]
-    counts = allot(list(map(length_of, clips)), costs, MOST_PIXELS)
+    counts = allot(list(map(length_of, clips)), costs, pixels)
     return [
         Shot(torch.stack(run), len(run))
         for clip, size, count in zip(clips, sizes, counts, strict=True)

@@ -31,7 +31,8 @@ class Step:
         self.rate = torch.zeros((), device=self.device)
         self.progress = torch.zeros((), device=self.device)
         self.last_loss = torch.zeros((), device=self.device)
-        self.stream = torch.cuda.Stream(self.device) if self.rate.is_cuda and not shared else None
+        replayed = self.rate.is_cuda and lesson.replayable and not shared
+        self.stream = torch.cuda.Stream(self.device) if replayed else None
         self.graph: torch.cuda.CUDAGraph | None = None
         self.taken = 0
 

@@ -14,7 +14,14 @@ from slowmo.model.warp import compose
 from slowmo.training import scenes
 from slowmo.training.footage import Footage, pick, recolour
 from slowmo.training.lesson import Batch, Lesson, seeded
-from slowmo.training.losses import decibels, flow_loss, frame_loss, matching_loss, predict
+from slowmo.training.losses import (
+    alignment_loss,
+    decibels,
+    flow_loss,
+    frame_loss,
+    matching_loss,
+    predict,
+)
 
 GAP_WEIGHTS = (0, 0, 5, 1.5, 2.5, 0.5, 0.7, 0, 0.7)
 """How often a pair's two frames are this many frames of the clip apart."""
@@ -101,6 +108,11 @@ class Supervised(Lesson):
                 [side[3][:count, :COARSE_KEYS] for side in (motion.first, motion.second)]
             )
             loss = loss + 0.04 * matching_loss(keys, true_flow).mean()
+            # Left to the picture's loss, small flows shrink and the refiner makes up for it. That
+            # misleads the curves, which are drawn from the flows alone.
+            rough, refined = (f[count:, 2:4] - f[count:, :2] for f in (carried, fields[0]))
+            loss = loss + 0.12 * flow_loss(rough, refined.detach(), width).mean()
+            loss = loss + alignment_loss(first, second, motion.flow).mean()
         else:
             levels = [] if motion.flow is None else [motion.flow]
             fields, loss = [network.field(motion, t)], t.new_zeros(())

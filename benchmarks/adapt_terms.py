@@ -1,0 +1,76 @@
+"""What DF-Net's masks, census loss and cross-task loss each do for `adapt`.
+
+    python benchmarks/adapt_terms.py CLIP... [--steps 40] [--frames 65]
+
+Each run sees one frame in four, at the size at which the model analyses them, and is scored on the
+others. No guard chooses the weights; its estimate is printed in brackets.
+"""
+
+import argparse
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import torch
+from reproduce_paper import CPU, FACTOR, as_floats, psnr
+
+from slowmo.media.clip import Picture
+from slowmo.media.inputs import open_clip
+from slowmo.model import checkpoint, fusion
+from slowmo.model.network import Network
+from slowmo.training.adapt import RATE, RECIPE, lesson_for, with_geometry
+from slowmo.training.cycle import between
+from slowmo.training.footage import Shot
+from slowmo.training.guard import Guard, split
+from slowmo.training.loop import Schedule, fit
+from slowmo.training.sources import as_bytes
+
+PLAIN = replace(RECIPE, masks=False, census=0)
+VARIANTS = {
+    "plain": PLAIN,
+    "masks": replace(PLAIN, masks=True),
+    "census": replace(PLAIN, warp=0, census=0.02),
+    "cross-task": PLAIN,
+}
+
+
+@torch.no_grad()
+def halfway_psnr(network: Network, frames: torch.Tensor) -> float:
+    with fusion.enabled():
+        made = between(network, frames[::FACTOR, None], torch.full((1, 1, 1, 1), 0.5)).frames
+    return psnr(made[:, 0], frames[FACTOR // 2 :: FACTOR][: len(made)])
+
+
+def gains(frames: torch.Tensor, picture: Picture, steps: int) -> list[str]:
+    before, cells = halfway_psnr(checkpoint.load(), as_floats(frames)), []
+    kept, windows = split([Shot(frames[::FACTOR])])
+    for name, terms in VARIANTS.items():
+        network = checkpoint.load()
+        lesson = lesson_for(network, kept, Guard(windows, CPU), terms)
+        if name == "cross-task":
+            lesson = with_geometry(lesson, kept, picture, None, 0)
+        first, last = fit(lesson, Schedule(None, steps, RATE, checks=1)).scores
+        gain = halfway_psnr(network, as_floats(frames)) - before
+        cells.append(f"{gain:+.2f} ({last - first:+.2f})")
+    return cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("clips", nargs="+", type=Path)
+    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--frames", type=int, default=65)
+    options = parser.parse_args()
+    print(f"| clip | {' | '.join(VARIANTS)} |")
+    for path in options.clips:
+        with open_clip(path) as clip:
+            size = checkpoint.load().view_size(clip.picture.height, clip.picture.width, "balanced")
+            frames = torch.stack([as_bytes(frame, size) for frame in islice(clip, options.frames)])
+        print(
+            f"| {path.stem} | {' | '.join(gains(frames, clip.picture, options.steps))} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Learning one clip's depth, for `motion --depth` and `bench`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from slowmo.errors import SlowmoError
+from slowmo.frame import Frame
+from slowmo.media.clip import Clip, Picture
+from slowmo.media.maps import read_intrinsics
+from slowmo.model.camera import lens_of
+from slowmo.model.depth import Geometry
+from slowmo.model.network import Network
+from slowmo.render.view import rgb_view
+from slowmo.training.joint import PAPER, RATE, Joint, JointTerms
+from slowmo.training.lesson import seeded
+from slowmo.training.loop import Schedule, Status, fit
+from slowmo.training.parallax import Baseline, baselines
+from slowmo.training.runs import read_runs
+
+DEFAULT_MINUTES = 2
+MOST_PIXELS = 60e6
+
+
+def depth_schedule(minutes: float | None, steps: int | None, seed: int = 0) -> Schedule:
+    minutes = DEFAULT_MINUTES if minutes is None and steps is None else minutes
+    return Schedule(minutes, steps, RATE, checks=4, seed=seed)
+
+
+def read_lens(path: Path, picture: Picture) -> Tensor:
+    lens = lens_of(torch.from_numpy(read_intrinsics(path)), picture.height, picture.width)
+    if lens[:2].min() < 0.05 or (lens[2:] - 0.5).abs().max() > 0.2:
+        raise SlowmoError(
+            f"{path} is not for frames of {picture.width}x{picture.height}: give it in their "
+            "pixels, with cx and cy near the middle."
+        )
+    return lens
+
+
+def joint_lesson(
+    network: Network,
+    pairs: Sequence[Baseline],
+    picture: Picture,
+    lens: Tensor | None,
+    seed: int,
+    terms: JointTerms,
+    flow_terms: JointTerms,
+) -> Joint:
+    small, shape = pairs[0].small, picture.width * picture.pixel_aspect / picture.height
+    with seeded(seed, small.device):
+        geometry = Geometry(small.shape[2:], float(shape), lens)
+    return Joint(network, geometry.to(small.device), pairs, terms, flow_terms)
+
+
+def learn_depth(
+    clip: Clip,
+    network: Network,
+    schedule: Schedule,
+    lens: Tensor | None = None,
+    terms: JointTerms = PAPER,
+    report: Callable[[Status], None] = lambda status: None,
+) -> tuple[Geometry, Status]:
+    """Train new depth and pose networks, and with them `network`, in place."""
+    device, picture = next(network.parameters()).device, clip.picture
+    pairs = baselines(network, read_runs([clip], network, device, MOST_PIXELS))
+    lesson = joint_lesson(network, pairs, picture, lens, schedule.seed, terms, terms)
+    return lesson.geometry, fit(lesson, schedule, report=report)
+
+
+def small_picture(geometry: Geometry, frame: Frame) -> Tensor:
+    """1 x 3 x h x w: what the depth network sees of a frame."""
+    return rgb_view(frame, geometry.size)[None].to(geometry.start.device)

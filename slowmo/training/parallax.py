@@ -1,0 +1,111 @@
+"""Choosing pairs of frames between which the camera has moved enough to show depth."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from slowmo.errors import SlowmoError
+from slowmo.model import fusion
+from slowmo.model.blocks import length
+from slowmo.model.camera import least_squares, rays
+from slowmo.model.depth import depth_size
+from slowmo.model.flow import luma
+from slowmo.model.network import Network
+from slowmo.model.warp import resize_flow, round_trip, valid
+from slowmo.training.footage import Shot, rescaled
+
+GAPS = (1, 2, 4, 8)
+PROBES = 5
+MOST_PAIRS = 48
+FAINTEST, AMPLE = 0.1, 0.2
+"""Parallax, in pixels of the depth network's picture."""
+STILL_SHARE = 0.4
+"""If this much of a picture stays put, whatever else moves is not the camera's doing."""
+
+
+class NoDepthError(SlowmoError):
+    """Says why depth can't be learned. Whoever catches it adds what to do."""
+
+
+class Baseline(NamedTuple):
+    """Two frames, a camera's move apart."""
+
+    frames: Tensor
+    """2 x H x W x 3, uint8."""
+    small: Tensor
+    """2 x 3 x h x w, as the depth network sees them."""
+    flow: Tensor
+    """2 x 2 x h x w, there and back, as the flow network first found it."""
+
+
+def as_pictures(frames: Tensor) -> Tensor:
+    return frames.permute(0, 3, 1, 2).float().contiguous() / 255
+
+
+def pair_flow(network: Network, pictures: Tensor) -> Tensor:
+    """The flow both ways between two pictures, at their size."""
+    first, second = zip(*(each.chunk(2) for each in network.encode(pictures)), strict=True)
+    return resize_flow(network.final_flow(network.match(first, second)), pictures.shape[-2:])
+
+
+@torch.no_grad()
+def baseline(network: Network, frames: Tensor) -> Baseline:
+    frames = frames.to(next(network.parameters()).device)
+    size = depth_size(*frames.shape[1:3])
+    with fusion.enabled(frames.is_cpu and network.architecture == "slowmo"):
+        flow = pair_flow(network, as_pictures(frames))
+    return Baseline(frames, as_pictures(rescaled(frames, size)), resize_flow(flow, size))
+
+
+def parallax(pair: Baseline) -> float:
+    """How far the typical pixel strays from where any turn or zoom of the camera would put it."""
+    grey, flow = luma(pair.small[:1]), pair.flow[:1]
+    detail = (grey - F.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).abs()
+    usable = valid(pair.flow)[:1] & (F.avg_pool2d(detail, 5, 1, 2) > 0.004)
+    if not usable.any() or (length(flow)[usable] < FAINTEST).float().mean() > STILL_SHARE:
+        return 0.0
+    x, y, one = rays(flow.new_tensor([1, 1, 0.5, 0.5]), flow.shape[-2:])
+    # Turns and zooms give flows that are quadratic in the place, or as good as.
+    terms = torch.stack([one, x, y, x * x, x * y, y * y])
+    slopes = torch.cat([torch.stack([terms, 0 * terms], 1), torch.stack([0 * terms, terms], 1)])
+    weights = usable.float()
+    for _ in range(8):
+        step = least_squares(slopes[None], flow, weights)
+        miss = length(flow - torch.einsum("bk,kchw->bchw", step, slopes))
+        typical = miss[usable].median()
+        weights = usable / (1 + (miss / (typical + 1e-3)).square())
+    # Flow's own errors stray too, about as far as its way back misses.
+    noise = length(round_trip(pair.flow))[:1][usable].median()
+    return float(typical) if typical > 1.7 * noise else 0.0
+
+
+def _spread(shots: Sequence[Shot], gap: int, count: int) -> list[Tensor]:
+    pairs = [
+        frames[start : start + gap + 1 : gap]
+        for frames, _ in shots
+        for start in range(len(frames) - gap)
+    ]
+    count = min(count, len(pairs))
+    return [pairs[(2 * number + 1) * len(pairs) // (2 * count)] for number in range(count)]
+
+
+def baselines(network: Network, shots: Sequence[Shot], most: int = MOST_PAIRS) -> list[Baseline]:
+    """Pairs from all over the shots, at the shortest gap that gives ample parallax."""
+    found: dict[int, float] = {}
+    for gap in GAPS:
+        if probes := _spread(shots, gap, PROBES):
+            found[gap] = median(parallax(baseline(network, frames)) for frames in probes)
+            if found[gap] > AMPLE:
+                break
+    if not found:
+        raise NoDepthError("No 3 frames in a row differ, so this clip has no depth to learn")
+    gap = max(found, key=found.__getitem__)
+    if found[gap] < FAINTEST:
+        raise NoDepthError(
+            "The camera stands still or only turns, so this clip has no depth to learn"
+        )
+    return [baseline(network, frames) for frames in _spread(shots, gap, most)]
