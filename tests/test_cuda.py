@@ -2,11 +2,19 @@
 
 import numpy as np
 import pytest
+import rendered
 import torch
 import torch.nn.functional as F
 
+from slowmo.metrics import depth_errors
+from slowmo.model import checkpoint
+from slowmo.model.depth import Geometry
 from slowmo.model.engine import Engine
 from slowmo.model.planes import Kind
+from slowmo.training.footage import Shot
+from slowmo.training.joint import PAPER, RATE, Joint
+from slowmo.training.loop import Schedule, fit
+from slowmo.training.parallax import baselines
 
 pytestmark = pytest.mark.cuda
 
@@ -53,3 +61,13 @@ def test_motion_carries_on_past_the_second_frame():
     made = torch.stack(next(engine.render(engine.match(first, second), [1.5])))
     error, held = ((f.float() - frames[3])[:, :, 16:-16].abs().mean() for f in (made, frames[2]))
     assert error < held / 10
+
+
+def test_depth_is_learned_on_the_gpu():
+    scene, network = rendered.render("corridor", 8, (96, 160)), checkpoint.load().cuda()
+    pairs = baselines(network, [Shot(torch.from_numpy(scene.frames))])
+    geometry = Geometry((96, 160), 160 / 96).cuda()
+    fit(Joint(network, geometry, pairs, PAPER, PAPER), Schedule(None, 100, RATE))
+    with torch.no_grad():
+        depth = 1 / geometry.depth(pairs[0].small)[0, 0].cpu().numpy()
+    assert depth_errors(depth, scene.depth[0])["abs_rel"] < 0.15

@@ -76,7 +76,7 @@ def read_intrinsics(path: Path) -> np.ndarray:
     # Digits inside a name, such as K_02 or float32, are not values.
     numbers = re.findall(r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])", text)
     if len(numbers) != 9:
-        commas = ", with decimal points and not commas" * bool(re.search(r"\d,\d", text))
+        commas = ", with decimal points and not commas" * (len(numbers) > 9 and "," in text)
         raise SlowmoError(f"{path} holds {len(numbers)} numbers: {layout}{commas}.")
     matrix = np.array(numbers, float).reshape(3, 3)
     # MATLAB stores the transpose, which the zeros give away.
