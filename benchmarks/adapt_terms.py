@@ -3,7 +3,7 @@
     python benchmarks/adapt_terms.py CLIP... [--steps 40] [--frames 65]
 
 Each run sees one frame in four, at the size at which the model analyses them, and is scored on the
-others. No guard chooses the weights; its estimate is printed in brackets.
+others. Its camera must move. No guard chooses the weights; its estimate is in brackets.
 """
 
 import argparse

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import clips
@@ -11,6 +12,9 @@ import pytest
 import tifffile
 from clips import error, pan, read_images, read_video, write_images, write_video
 
+from slowmo.frame import Frame
+from slowmo.media.clip import Picture
+from slowmo.media.writers import save
 from slowmo.model import checkpoint
 
 SOURCE = pan([0, 2, 4, 6])
@@ -214,3 +218,13 @@ def test_several_inputs_load_the_model_once_and_survive_a_bad_one(cli, monkeypat
     assert "bad.mp4" in reports[1]["error"]
     assert sorted(path.name for path in Path("out").iterdir()) == ["a_2x.mp4", "c_2x.mp4"]
     assert len(loads) == 1
+
+
+def test_a_large_gif_keeps_a_thin_lines_colour_and_a_photographs_look(here):
+    drawing = np.full((540, 960, 3), 255, "uint8")
+    drawing[102] = 200, 0, 0
+    (photograph,) = pan([0], size=(540, 960))
+    frames = list(map(Frame.from_array, (drawing, photograph)))
+    save("out.gif", frames, Picture(960, 540, frames[0].form), Fraction(10))
+    found = read_video("out.gif")
+    assert error(found[0][102], drawing[102]) < 1.5 and error(found[1], photograph) < 6

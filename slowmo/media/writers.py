@@ -26,6 +26,7 @@ from slowmo.media.tracks import Carriage, Tracks
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".gif": "gif"}
 _CLASSIC_TIFF_BYTES = 4_000_000_000
 _PROGRESSIVE = 1
+_PALETTE_PIXELS, _DRAWING_COLOURS = 60_000, 4096
 
 EncodingError = av.FFmpegError
 """What a writer raises, besides `OSError`, when FFmpeg refuses something."""
@@ -132,6 +133,13 @@ class VideoWriter(Writer):
 class GifWriter(VideoWriter):
     """Gives each frame its own palette, since one for the whole clip means holding it all."""
 
+    @staticmethod
+    def _sampling_step(picture: av.VideoFrame) -> int:
+        """A photograph's palette needs few of its pixels; in a drawing every line counts."""
+        step = max(1, int((picture.width * picture.height / _PALETTE_PIXELS) ** 0.5))
+        colours = np.unique(picture.to_ndarray()[::step, ::step].copy().view("uint32"))
+        return step if len(colours) > _DRAWING_COLOURS else 1
+
     def _picture(self, frame: Frame) -> av.VideoFrame:
         picture = super()._picture(frame)
         picture.pts, picture.time_base = 0, Fraction(1)
@@ -144,7 +152,10 @@ class GifWriter(VideoWriter):
         apply = graph.add("paletteuse", dither="bayer", bayer_scale="4")
         source.link_to(split)
         split.link_to(apply, 0, 0)
-        split.link_to(palette, 1)
+        step = self._sampling_step(picture)
+        sample = graph.add("scale", f"ceil(iw/{step}):ceil(ih/{step}):flags=neighbor")
+        split.link_to(sample, 1)
+        sample.link_to(palette)
         palette.link_to(apply, 0, 1)
         apply.link_to(graph.add("buffersink"))
         graph.configure()
