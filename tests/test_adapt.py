@@ -19,7 +19,7 @@ from slowmo.training import perceptual
 from slowmo.training.adapt import LOSSES, lesson_for
 from slowmo.training.cycle import Terms, between
 from slowmo.training.footage import Shot
-from slowmo.training.guard import split
+from slowmo.training.guard import Guard, split
 from slowmo.training.losses import smoothness_loss, warp_error
 from slowmo.training.runs import read_runs
 from slowmo.training.sources import open_clips
@@ -225,3 +225,14 @@ def test_bad_input_gets_one_sentence(cli, clip, arguments, status, message):
     Path("taken.safetensors").touch()
     (line,) = cli("adapt", *arguments.split(), status=status).stderr.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize(("learned", "kept"), [(0.0, 0.0), (0.095, 0.0975), (0.2, 0.1)])
+def test_the_guard_goes_all_the_way_only_for_a_large_gain(learned, kept):
+    fade = (51 * torch.arange(5)).byte().view(5, 1, 1, 1).expand(5, 8, 8, 3)
+    guard, network = Guard([fade], torch.device("cpu")), Fade(0.1)
+    guard(network)
+    network.bias.data.fill_(learned)
+    guard(network)
+    assert (guard.settle(network) > 0) == (kept < 0.1)
+    assert network.bias.item() == pytest.approx(kept)

@@ -111,11 +111,11 @@ def adapt(
             except NoDepthError as error:
                 warn(f"{error}; adapting without --geometry.")
         status = fit(lesson, schedule, report=report)
-        network.load_state_dict(guard.best)
+        gain = guard.settle(network)
         if workers.rank() == 0:
             write_whole(output, checkpoint.to_bytes(network), overwrite)
     before = status.scores[0]
-    return Adaptation(output, before, before + guard.gain, status.steps, status.interrupted)
+    return Adaptation(output, before, before + gain, status.steps, status.interrupted)
 
 
 def lesson_for(

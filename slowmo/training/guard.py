@@ -19,6 +19,8 @@ HELD_SHARE = 0.25
 WIDEST_LEAD = 1.5
 MARGIN = 0.1
 """In dB. A smaller gain on so few frames is as likely to be luck."""
+CONVINCING = 1.0
+"""In dB. Below it the marks can rise while true quality falls, mostly on the last of the way."""
 
 
 def _busiest(window: Tensor) -> Tensor:
@@ -79,6 +81,7 @@ class Guard:
         self.gain = 0.0
         """The estimated gain of the best weights, which are the first until others earn it."""
         self.best: dict[str, Tensor] = {}
+        self.start: dict[str, Tensor] = {}
 
     def mark(self, network: Network) -> Marks:
         rebuilt = []
@@ -88,12 +91,28 @@ class Guard:
             rebuilt.append(decibels(again[:, 0], window[1:-1, 0]))
         return Marks(long_step_score(network, self.windows), torch.cat(rebuilt).mean().item())
 
-    def __call__(self, network: Network) -> float:
-        """The mean of the first weights' marks, plus the estimated gain since."""
+    def _gain(self, network: Network) -> float:
         self.marks.append(self.mark(network))
         first, last = self.marks[0], self.marks[-1]
-        gain = estimate(last.long_step - first.long_step, last.cycle - first.cycle)
+        return estimate(last.long_step - first.long_step, last.cycle - first.cycle)
+
+    def __call__(self, network: Network) -> float:
+        """The mean of the first weights' marks, plus the estimated gain since."""
+        gain = self._gain(network)
         if not self.best or gain > max(self.gain, MARGIN):
             self.gain = gain
             self.best = {name: value.clone() for name, value in network.state_dict().items()}
-        return fmean(first) + gain
+            self.start = self.start or self.best
+        return fmean(self.marks[0]) + gain
+
+    @torch.no_grad()
+    def settle(self, network: Network) -> float:
+        """Give `network` the best weights, or go halfway to them if in doubt; returns the gain."""
+        network.load_state_dict(self.best)
+        if not 0 < self.gain < CONVINCING:
+            return self.gain
+        network.load_state_dict({name: (w + self.start[name]) / 2 for name, w in self.best.items()})
+        gain = self._gain(network)
+        if gain <= 0:
+            network.load_state_dict(self.start)
+        return max(gain, 0)
