@@ -133,7 +133,7 @@ def waves(times):
 
 def test_adapting_improves_hidden_frames_at_each_quality(cli):
     write_images("low", waves(np.arange(15) / 2))
-    told = cli("adapt", "low", "--steps", 20).stderr
+    told = cli("adapt", "low", "--steps", 50).stderr
     assert "Estimate" in told and "--model low_adapted.safetensors" in told
     write_images("full", waves(np.arange(17) / 8))
     (result,) = slowmo.bench(
