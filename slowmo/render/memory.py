@@ -11,25 +11,22 @@ _SECONDS_BETWEEN_TRIMS = 2
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_one_heap = False
 
 
 def share_one_heap() -> None:
     """Let all threads reuse what any frees. It binds the whole process, so it is for programs."""
-    global _one_heap
     if _glibc:
         _glibc.mallopt(_ARENA_MAX, 1)
         # Memory that goes back to the system after each frame is slow to get again.
         _glibc.mallopt(_MMAP_THRESHOLD, 32 << 20)
         _glibc.mallopt(_TRIM_THRESHOLD, 512 << 20)
-        _one_heap = True
 
 
 def trimming(items: Iterable[Item]) -> Iterator[Item]:
-    """The same items. Each thread's heap keeps its freed memory, so now and then hand it back."""
+    """The same items. A heap keeps its freed memory, so now and then hand it back."""
     trimmed = time.monotonic()
     for item in items:
         yield item
-        if _glibc and not _one_heap and time.monotonic() - trimmed > _SECONDS_BETWEEN_TRIMS:
+        if _glibc and time.monotonic() - trimmed > _SECONDS_BETWEEN_TRIMS:
             _glibc.malloc_trim(0)
             trimmed = time.monotonic()
