@@ -28,7 +28,7 @@ from slowmo.render.options import Number, Timing, parse_rate
 from slowmo.render.shots import Analysis, Span, spans
 from slowmo.render.windows import peek
 from slowmo.training.depth import depth_schedule, learn_depth, read_lens
-from slowmo.training.files import Location
+from slowmo.training.files import Location, beside
 from slowmo.training.loop import Status
 from slowmo.training.parallax import NoDepthError
 from slowmo.training.sources import length_of
@@ -77,7 +77,7 @@ def motion(
         raise UsageError("--minutes, --steps and --intrinsics are for learning depth: add --depth.")
     schedule, timing = depth_schedule(minutes, steps, seed), Timing.parse(start=start, end=end)
     rate = None if input_fps is None else parse_rate(input_fps, "--input-fps")
-    folder = _beside(Path(clip)) if output is None else Path(output)
+    folder = beside(Path(clip), "_motion", "folder") if output is None else Path(output)
     destination = Destination(folder, FOLDER, OUR_FILES)
     inputs = [Path(each) for each in (clip, model, intrinsics) if each]
     destination.check(overwrite, inputs)
@@ -104,13 +104,6 @@ def motion(
             writer = _Writer(stage, engine, path, float(timing.start))
             writer.write(shown, lambda done: progress(done, max(done, length_of(shown))))
     return Export(folder, writer.frames, writer.cuts)
-
-
-def _beside(clip: Path) -> Path:
-    if str(clip) == "-":
-        raise UsageError("A pipe has no name to give the folder: name one with -o.")
-    clip = clip.resolve() if clip.name in ("", "..") else clip
-    return clip.with_name(f"{clip.stem}_motion")
 
 
 def _check_room(place: Path, clip: Clip, pixel_bytes: int) -> None:

@@ -19,8 +19,8 @@ from slowmo.render.options import Number
 from slowmo.training import workers
 from slowmo.training.cycle import Cycle, Exam, Terms
 from slowmo.training.depth import joint_lesson, read_lens
-from slowmo.training.files import Location, as_paths, check_output, write_whole
-from slowmo.training.footage import CROP_MULTIPLE, Footage, Shot
+from slowmo.training.files import Location, as_paths, beside, check_output, write_whole
+from slowmo.training.footage import Footage, Shot, fitting_crop
 from slowmo.training.guard import Guard, split
 from slowmo.training.joint import PAPER, Alongside, JointTerms
 from slowmo.training.lesson import Lesson
@@ -83,7 +83,7 @@ def adapt(
     `report` hears of each step. Ctrl-C ends training early, and the best weights are still written.
     """
     paths = as_paths(clips)
-    output = _beside(paths[0]) if output is None else Path(output)
+    output = beside(paths[0], "_adapted.safetensors", "model") if output is None else Path(output)
     terms = _terms(loss, teacher, perceptual)
     if intrinsics and not geometry:
         raise UsageError("--intrinsics is for learning depth: add --geometry.")
@@ -131,7 +131,7 @@ def lesson_for(
     crop, chains = (256, 8) if device.type == "cuda" else (192, 1)
     # Footage would enlarge smaller frames to fit the crop, and so change the size of their motion.
     side = min(min(shot.frames.shape[1:3]) for shot in shots)
-    crop = min(crop, max(1, side // CROP_MULTIPLE) * CROP_MULTIPLE)
+    crop = fitting_crop(crop, side)
     teacher = teacher or copy.deepcopy(network)
     if isinstance(network, SlowmoNet):
         network.polisher.requires_grad_(False)
@@ -145,13 +145,6 @@ def with_geometry(
     pairs = baselines(lesson.network.eval(), shots, GEOMETRY_PAIRS)
     joint = joint_lesson(lesson.network, pairs, picture, lens, seed, PAPER, CROSS_TASK)
     return Alongside(lesson, joint, RATE)
-
-
-def _beside(clip: Path) -> Path:
-    if str(clip) == "-":
-        raise UsageError("A pipe has no name to give the model: name one with -o.")
-    clip = clip.resolve() if clip.name in ("", "..") else clip
-    return clip.with_name(f"{clip.stem}_adapted.safetensors")
 
 
 def _terms(loss: str, teacher: Location | None, perceptual: bool) -> Terms:

@@ -18,6 +18,14 @@ def as_paths(given: Location | Iterable[Location]) -> list[Path]:
     return paths
 
 
+def beside(clip: Path, ending: str, what: str) -> Path:
+    """The usual place for `what` is made from a clip."""
+    if str(clip) == "-":
+        raise UsageError(f"A pipe has no name to give the {what}: name one with -o.")
+    clip = clip.resolve() if clip.name in ("", "..") else clip
+    return clip.with_name(clip.stem + ending)
+
+
 def check_output(path: Path, overwrite: bool, inputs: Iterable[Location | None]) -> None:
     """Refuse now what would otherwise fail after all the work."""
     if path.suffix != ".safetensors":

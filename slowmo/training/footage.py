@@ -30,6 +30,11 @@ def check_crop(crop: int) -> None:
         raise UsageError(f"--crop must be a multiple of {CROP_MULTIPLE}, such as 128, not {crop}.")
 
 
+def fitting_crop(crop: int, side: int) -> int:
+    """At most `crop`, and within frames whose shorter side is `side` if any crop is."""
+    return min(crop, max(1, side // CROP_MULTIPLE) * CROP_MULTIPLE)
+
+
 def pick(weights: Tensor, count: int) -> Tensor:
     """`count` distinct indices along the last axis, drawn in proportion to `weights`."""
     return (weights / -torch.rand_like(weights).clamp(min=1e-9).log()).topk(count).indices

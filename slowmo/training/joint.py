@@ -20,7 +20,7 @@ from slowmo.training.consistency import (
     masked_mean,
     roughness,
 )
-from slowmo.training.footage import CROP_MULTIPLE
+from slowmo.training.footage import fitting_crop
 from slowmo.training.lesson import Batch, Lesson
 from slowmo.training.losses import decibels
 from slowmo.training.parallax import Baseline, as_pictures, pair_flow
@@ -78,7 +78,7 @@ class Joint(Lesson):
         indices = torch.randint(len(self.frames), (self.count,)).tolist()
         frames = self.frames[indices[0]]
         size = torch.tensor(frames.shape[1:3])
-        side = min(CROP, max(1, int(size.min()) // CROP_MULTIPLE) * CROP_MULTIPLE)
+        side = fitting_crop(CROP, int(size.min()))
         top, left = corner = (torch.rand(2) * (size - side + 1).clamp(min=0)).long()
         crop = as_pictures(frames[:, top : top + side, left : left + side])
         return crop, corner, size, *self._stacked([self.surveys[index] for index in indices])
