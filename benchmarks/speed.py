@@ -55,7 +55,8 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--compile",
         action=argparse.BooleanOptionalAction,
-        help="run tuned RIFE through torch.compile (default: only on the CPU)",
+        default=True,
+        help="run tuned RIFE through torch.compile, which takes minutes (default: yes)",
     )
     add("--json", type=Path, help="also write the figures to this file")
     add("--overwrite", action="store_true", help="replace that file")
@@ -115,12 +116,13 @@ def model_figures(arguments: argparse.Namespace, size: str, engine: Engine) -> I
 def rife_figures(
     arguments: argparse.Namespace, size: str, peer: str, device: torch.device
 ) -> Iterator[Figure]:
-    compiled = device.type == "cpu" if arguments.compile is None else arguments.compile
     tried = []  # If no tuning beats the network as shipped, that counts as tuned too.
     for row in ("shipped", "tuned"):
         if row not in arguments.rows:
             continue
-        tunings = rife_peer.tunings(device, compiled) if row == "tuned" else [rife_peer.Tuning()]
+        tunings = (
+            rife_peer.tunings(device, arguments.compile) if row == "tuned" else [rife_peer.Tuning()]
+        )
         tried += [
             rife_peer.time_rife(peer, SIZES[size], tuning, device, arguments.seconds)
             for tuning in tunings

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import slowmo
 from slowmo.model import checkpoint
+from slowmo.model.compose import Sampling
 from slowmo.model.network import Motion, Network
-from slowmo.model.warp import Sampling
 from slowmo.training import perceptual
 from slowmo.training.adapt import LOSSES, lesson_for
 from slowmo.training.cycle import Terms, between

@@ -10,12 +10,13 @@ import torch.nn.functional as F
 import slowmo
 from slowmo.metrics import psnr
 from slowmo.model import checkpoint, fusion
-from slowmo.model.blocks import best_matches, compare, correlate
+from slowmo.model.blocks import best_matches, correlate
+from slowmo.model.compose import Sampling
 from slowmo.model.engine import QUALITIES, Engine
 from slowmo.model.network import Motion, Neighbour
-from slowmo.model.planes import FusedPlanes, Kind, compose_planes
+from slowmo.model.planes import Kind, as_sources, compose_planes
 from slowmo.model.replay import with_tensors
-from slowmo.model.warp import Sampling, splat, warp
+from slowmo.model.warp import splat
 from slowmo.render.parallel import in_parallel
 
 
@@ -31,17 +32,6 @@ def texture(height, width, seed=0):
 
 def as_array(picture):
     return (picture * 255).round().byte().permute(1, 2, 0).numpy()
-
-
-def plain_and_fused(function, *arguments):
-    with fusion.enabled():
-        fused = function(*arguments)
-    return function(*arguments), fused
-
-
-def random_size(seed):
-    torch.manual_seed(seed)
-    return torch.randint(1, 30, (2,)).tolist()
 
 
 def test_correlation_lists_offsets_row_by_row():
@@ -66,49 +56,6 @@ def test_a_splat_shares_a_value_among_four_pixels_and_drops_what_leaves():
     values[0, 0, 0, :2] = 8
     flow[0, :, 0, 0], flow[0, :, 0, 1] = torch.tensor([1.25, 1.5]), torch.tensor([-50.0, 0])
     assert splat(values, flow)[0, 0].tolist() == [[0, 0, 0, 0], [0, 3, 1, 0], [0, 3, 1, 0]]
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_fused_steps_equal_the_torch_ones(seed):
-    height, width = random_size(seed)
-    first, second = torch.rand(2, 2, 8, height, width)
-    torch.testing.assert_close(*plain_and_fused(correlate, first, second, 1 + seed % 4))
-    greys = torch.rand(2, 2, 1, 4 * height, 4 * width)
-    plain, fused = (torch.cat(each, 1) for each in plain_and_fused(compare, *greys))
-    torch.testing.assert_close(plain, fused, atol=1e-4, rtol=0)
-    for scale in (1, 2):
-        flow = 6 * torch.randn(2, 2, scale * height, scale * width)
-        for source in (first, greys[0]):
-            for padding in ("border", "zeros"):
-                both = plain_and_fused(warp, source, flow, "bilinear", padding)
-                torch.testing.assert_close(*both, atol=2e-4, rtol=0)
-
-
-@pytest.mark.parametrize(
-    "dtype, peak", [(torch.uint8, 255), (torch.uint16, 1023), (torch.float, 1)]
-)
-@pytest.mark.parametrize("seed", range(6))
-def test_fused_planes_equal_the_torch_ones(dtype, peak, seed):
-    height, width = random_size(seed)
-    sizes = [(3 * height + 1, 4 * width), (height, 2 * width)]
-    first, second = ([(torch.rand(size) * peak).to(dtype) for size in sizes] for _ in range(2))
-    field = torch.rand(1, 11 if seed % 2 else 5, height, width)
-    field[:, :4] = 4 * torch.randn(4, height, width)
-    expected = compose_planes(first, second, field, Sampling("bicubic"), Kind(peak))
-    for plain, fused in zip(expected, FusedPlanes(first, second, Kind(peak))(field), strict=True):
-        assert fused.dtype == dtype
-        difference = (plain.float() - fused.float()).abs()
-        assert difference.max() <= max(1e-3, peak > 1)
-        assert difference.mean() < 0.02
-
-
-def test_a_flow_that_is_not_a_number_reads_inside_the_frame():
-    planes = [torch.full((9, 9), 7.0)]
-    field = torch.full((1, 5, 3, 3), 0.5)
-    field[:, :2], field[:, 2:4] = torch.nan, torch.inf
-    assert FusedPlanes(planes, planes, Kind())(field)[0].allclose(planes[0])
-    with fusion.enabled():
-        assert warp(planes[0][None, None], field[:, 1:3]).allclose(planes[0])
 
 
 @pytest.mark.parametrize("quality", QUALITIES)
@@ -173,7 +120,7 @@ def test_a_model_file_carries_its_own_shapes(tmp_path):
     [
         (checkpoint.built_in_model().read_bytes()[:100_000], "damaged"),
         (safetensors.torch.save({"x": torch.zeros(1)}), "not a slowmo model"),
-        (safetensors.torch.save({"x": torch.zeros(1)}, {"format_version": "2"}), "newer slowmo"),
+        (safetensors.torch.save({"x": torch.zeros(1)}, {"format_version": "3"}), "newer slowmo"),
         (None, "No such file"),
     ],
     ids=["cut", "foreign", "newer", "missing"],
@@ -216,14 +163,14 @@ def test_frames_are_the_same_on_any_number_of_threads(tmp_path):
 
 @pytest.mark.parametrize(("rgb", "beyond"), [(True, [255, 0, 51]), (False, [128] * 3)])
 def test_a_colour_beyond_the_edge_is_only_for_rgb_planes(rgb, beyond):
-    planes = list(torch.full((3, 4, 4), 128, dtype=torch.uint8))
+    planes = as_sources(torch.full((3, 4, 4), 128, dtype=torch.uint8), Sampling())
     field = torch.tensor([9.0, 0, 9, 0, 0.5]).view(1, 5, 1, 1)
     made = compose_planes(planes, planes, field, Sampling(outside=(1, 0, 0.2)), Kind(rgb=rgb))
     assert [plane[0, 0] for plane in made] == beyond
 
 
 def test_kernels_are_not_compiled_until_the_work_would_repay_it(monkeypatch):
-    monkeypatch.setattr(fusion, "compiled", lambda: False)
+    monkeypatch.setattr(fusion.backend("cpu"), "compiled", lambda: False)
     engine, frame, fused = Engine(), torch.zeros(3, 320, 320), []
     engine.network.encoder.register_forward_hook(lambda *_: fused.append(fusion.active()))
     for pixels in (60e6, 60e6):

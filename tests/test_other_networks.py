@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from slowmo.errors import SlowmoError
+from slowmo.model.compose import Source, compose
 from slowmo.model.foreign import _rife_names, _superslomo_names, load_foreign
 from slowmo.model.rife import Rife
 from slowmo.model.superslomo import SuperSloMo
-from slowmo.model.warp import compose
 
 
 def as_published(network, names, prefix=""):
@@ -47,7 +47,7 @@ def test_a_gradient_step_reaches_every_weight_and_lowers_the_loss(network):
     first, truth, second = torch.rand(3, 1, 3, 32, 32)
 
     def loss():
-        frame = compose(first, second, field_between(network, first, second, [0.5]))
+        frame = compose(Source(first), Source(second), field_between(network, first, second, [0.5]))
         return (frame - truth).square().mean()
 
     before = loss()

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import slowmo
 from slowmo.model import checkpoint
-from slowmo.model.warp import resize_flow, warp
+from slowmo.model.spline import spline_warp
 from slowmo.training import scenes
 from slowmo.training.clips import hold_out, read_shots, steady_runs
 from slowmo.training.footage import Footage, Shot
@@ -58,9 +58,7 @@ def test_scene_flows_reproduce_their_frames():
     for flow, (here, there) in zip(flows, ends, strict=True):
         # A median, because what is hidden in the other frame has no match.
         errors = {
-            scale: (warp(there, scale * resize_flow(flow, (64, 64)), "bicubic") - here)
-            .abs()
-            .median()
+            scale: (spline_warp(there, scale * flow) - here).abs().median()
             for scale in (0, 0.8, 1, 1.2)
         }
         assert errors[1] == min(errors.values())

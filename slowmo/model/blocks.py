@@ -6,13 +6,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from slowmo.model import fusion
-from slowmo.model.warp import resize
+from slowmo.model.fusion import fusable
 
 CELL = 4
 """Pixels of the view along one side of a cell of the finest flow grid."""
 
 SLOPE = 0.1
+TILE, LEAP = 8, 12
+"""Each tile of cells shares one search window, which reaches at least LEAP cells each way."""
+
+
+@fusable
+def activated(layer: nn.Conv2d, input: Tensor, skip: Tensor | None, weight: Tensor) -> Tensor:
+    hidden = layer._conv_forward(input, weight, layer.bias)
+    return F.leaky_relu_(hidden if skip is None else hidden.add_(skip), SLOPE)
+
+
+class Activated(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        return activated(self, input, None, self.weight)
 
 
 class Residual(nn.Conv2d):
@@ -20,11 +32,11 @@ class Residual(nn.Conv2d):
         super().__init__(width, width, 3, padding=dilation, dilation=dilation)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.leaky_relu_(super().forward(input).add_(input), SLOPE)
+        return activated(self, input, input, self.weight)
 
 
 def halving(inputs: int, outputs: int, kernel: int = 4) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, 2, 1), nn.LeakyReLU(SLOPE, True))
+    return nn.Sequential(Activated(inputs, outputs, kernel, 2, 1))
 
 
 def mix_channels(planar: Tensor, *layers: nn.Conv2d) -> tuple[Tensor, ...]:
@@ -73,7 +85,9 @@ class Hourglass(nn.Module):
         hidden = torch.addcmul(read, read, gate)
         del read, gate
         hidden = self.before(hidden)
-        hidden = hidden + resize(self.inner(hidden), hidden.shape[-2:]).to(hidden.dtype)
+        inner = self.inner(hidden)
+        with torch.autocast(hidden.device.type, enabled=False):  # It would widen this to float32.
+            hidden = hidden + F.interpolate(inner, hidden.shape[-2:], mode="bilinear")
         return self.head(self.after(hidden))
 
 
@@ -82,33 +96,32 @@ def length(flow: Tensor) -> Tensor:
     return flow.square().sum(1, keepdim=True).sqrt()
 
 
+@fusable
 def squash(flow: Tensor) -> Tensor:
     """Keep small values as they are and tame large ones, for use as a network's input."""
     return flow * torch.rsqrt(1 + flow.abs())
 
 
-def compare(first: Tensor, second: Tensor) -> list[Tensor]:
+@fusable
+def compare(first: Tensor, second: Tensor) -> Tensor:
     """Two aligned grey pictures as per-cell evidence, freed of brightness and contrast.
 
     Gives 2 CELL² + 1 channels.
     """
-    if fusion.active():
-        return [fusion.compare(first, second)]
     first, second = F.pixel_unshuffle(first, CELL), F.pixel_unshuffle(second, CELL)
     total, difference = first + second, 3 * (first - second)
     detail = total - total.mean(1, keepdim=True)
     energy = (detail.square() + difference.square()).mean(1, keepdim=True) + 4e-4
     gain = energy.rsqrt()
-    return [detail * gain, difference * gain, 0.4 * energy.log() + 2]
+    return torch.cat([detail * gain, difference * gain, 0.4 * energy.log() + 2], 1)
 
 
+@fusable
 def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
     """Dot each feature of `first` with those of `second` within `radius`, row by row of offsets.
 
     Short runs of pixels share one matrix product, which beats shifting and multiplying.
     """
-    if fusion.active():
-        return fusion.correlate(first, second, radius)
     batch, channels, height, width = first.shape
     run = 16 if width > 8 else 8
     window, reach, spare = 2 * radius + 1, run + 2 * radius, -width % run
@@ -123,13 +136,11 @@ def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
     return scores.view(batch, height, -1, window**2)[:, :, :width].permute(0, 3, 1, 2)
 
 
+@fusable
 def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """For each feature of `first`, the flow to its best match in `second`, and that match's score.
-
-    Each tile of cells shares one search window, which reaches at least `margin` cells each way.
-    """
+    """For each feature of `first`, the flow to its best match in `second`, and its score."""
     batch, channels, height, width = first.shape
-    tile, margin = 8, 12
+    tile, margin = TILE, LEAP
     window, below, beside = tile + 2 * margin, -height % tile, -width % tile
     first = F.pad(first.permute(0, 2, 3, 1), (0, 0, 0, beside, 0, below))
     second = F.pad(

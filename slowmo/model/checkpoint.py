@@ -7,11 +7,12 @@ from pathlib import Path
 import safetensors
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from slowmo.errors import SlowmoError
 from slowmo.model.network import Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ARCHITECTURES = {
     "slowmo": ("slowmonet", "SlowmoNet"),
     "superslomo": ("superslomo", "SuperSloMo"),
@@ -47,6 +48,14 @@ def to_bytes(network: Network, notes: dict[str, str] | None = None) -> bytes:
     return safetensors.torch.save(tensors, (notes or {}) | metadata)
 
 
+def _with_fading(tensors: dict[str, Tensor], network: Network) -> dict[str, Tensor]:
+    """Version 1 lacks the last outputs of two stages. At zero, they fade nothing."""
+    grown = {name: torch.zeros_like(tensor) for name, tensor in network.state_dict().items()}
+    for name, tensor in tensors.items():
+        grown[name][tuple(map(slice, tensor.shape))] = tensor
+    return {name: grown[name] for name in tensors}
+
+
 def load(path: Path | str | None = None) -> Network:
     """The network in a model file, or the built-in one. Never runs code from the file."""
     path = built_in_model() if path is None else Path(path)
@@ -66,6 +75,8 @@ def load(path: Path | str | None = None) -> Network:
         if int(metadata["format_version"]) > FORMAT_VERSION:
             raise SlowmoError(f"The model '{path}' is from a newer slowmo: upgrade to use it.")
         network = build(metadata["architecture"], **json.loads(metadata["settings"]))
+        if int(metadata["format_version"]) == 1 and network.architecture == "slowmo":
+            tensors = _with_fading(tensors, network)
         network.load_state_dict(tensors)
     except (safetensors.SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise SlowmoError(

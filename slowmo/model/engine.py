@@ -1,6 +1,8 @@
 """A network ready for use: a frame's own planes in, in-between planes out."""
 
+import copy
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,18 +15,17 @@ from slowmo.device import autocast, choose_device, choose_precision
 from slowmo.errors import UsageError
 from slowmo.model import checkpoint, fusion
 from slowmo.model.blocks import CELL
+from slowmo.model.compose import Source
 from slowmo.model.network import Features, Motion, Neighbour, Network
 from slowmo.model.paths import continuation
-from slowmo.model.planes import PLAIN, FusedPlanes, Kind, compose_planes
-from slowmo.model.replay import Replayed, Result
+from slowmo.model.planes import PLAIN, Kind, as_sources, compose_planes
+from slowmo.model.replay import Replayed, Result, on_host, own_stream
 from slowmo.model.warp import resize_flow
 
 QUALITIES = ("fast", "balanced", "best")
 
 FEWEST_FUSED_PIXELS = 100_000
 """Smaller frames are warped by torch: they would not repay loading the compiled kernel."""
-PIXELS_THAT_REPAY_COMPILING = 100e6
-"""Making this many with torch loses about the time that the kernels take to compile."""
 
 Planes = Sequence[Tensor]
 
@@ -51,6 +52,12 @@ class Pair:
     """2 x 2 x h x w: forward and backward, on a grid a quarter the size of the view."""
 
 
+@functools.lru_cache(256)
+def _constant(value: float, device: torch.device) -> Tensor:
+    # Copied from main memory, and so complete before another stream can see it.
+    return torch.tensor([[[[value]]]], dtype=torch.float32, device=device)
+
+
 class Engine:
     def __init__(
         self,
@@ -67,34 +74,42 @@ class Engine:
         network = model if isinstance(model, Network) else checkpoint.load(model)
         self.network = network.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._ours = network.architecture == "slowmo"
-        self._fusable = self._ours and self.device.type == "cpu"
+        if self._ours and self.device.type == "cuda" and self.precision != torch.float32:
+            # Autocast would convert every weight again on every call.
+            self.network = network = copy.deepcopy(network)
+            for weight in network.parameters():
+                weight.data = weight.data.to(self.precision)
         self._expected = 0.0
+        self._fused = True
         self._encode = self._accelerated(network.encode)
         self._match = self._accelerated(network.match)
         self._bend = self._accelerated(network.bend)
-        self._frame = self._accelerated(self._between)
+        self._sources = self._accelerated(self._as_sources)
+        self._frame = self._accelerated(self._between, to_host=True)
 
-    def _accelerated(self, stage: Callable[..., Result]) -> Callable[..., Result]:
-        return Replayed(stage) if self._ours and self.device.type == "cuda" else stage
+    def _accelerated(
+        self, stage: Callable[..., Result], to_host: bool = False
+    ) -> Callable[..., Result]:
+        return Replayed(stage, to_host) if self._ours and self.device.type == "cuda" else stage
 
     def expect(self, pixels: float) -> None:
         """Announce work. Kernels are not compiled until all that was announced would repay it."""
         self._expected += pixels
-
-    @functools.cached_property
-    def _compiled(self) -> bool:
-        return fusion.compiled()
+        self._fused = fusion.repaid(self.device.type, self._expected)
 
     @contextmanager
     def _running(self, planes: Planes) -> Iterator[None]:
-        fuse = self._fusable and planes[0].numel() >= FEWEST_FUSED_PIXELS
-        if fuse and 0 < self._expected < PIXELS_THAT_REPAY_COMPILING:
-            fuse = self._compiled
-        with torch.inference_mode(), autocast(self.device, self.precision), fusion.enabled(fuse):
+        fuse = self._ours and self._fused and planes[0].numel() >= FEWEST_FUSED_PIXELS
+        with (
+            torch.inference_mode(),
+            own_stream(self.device),
+            autocast(self.device, self.precision),
+            fusion.enabled(fuse, self.device.type),
+        ):
             yield
 
     def _time(self, t: float) -> Tensor:
-        return torch.full((1, 1, 1, 1), t, device=self.device)
+        return _constant(t, self.device)
 
     def view_size(self, height: int, width: int) -> tuple[int, int]:
         """The size of the view that `prepare` wants for a frame of this size."""
@@ -142,46 +157,45 @@ class Engine:
         with self._running(pair.first):
             motion = self._bend(
                 pair.motion,
-                before and Neighbour(before.motion, self._time(float(before_span))),
-                after and Neighbour(after.motion, self._time(float(after_span))),
+                before and self._neighbour(before, before_span),
+                after and self._neighbour(after, after_span),
             )
         return Pair(pair.first, pair.second, pair.kind, motion, pair.flow)
+
+    def _neighbour(self, pair: Pair, span: float) -> Neighbour:
+        return Neighbour(Motion((), (), pair.motion.flow), self._time(float(span)))
 
     def _field(self, motion: Motion, t: Tensor) -> Tensor:
         field: Tensor = self.network.field(motion, t, self.quality).float()
         return field
 
+    def _as_sources(self, *frames: Planes) -> list[list[Source]]:
+        return [as_sources(planes, self.network.sampling) for planes in frames]
+
     def _between(
-        self, first: Planes, second: Planes, kind: Kind, motion: Motion, t: Tensor
+        self, first: list[Source], second: list[Source], kind: Kind, motion: Motion, t: Tensor
     ) -> list[Tensor]:
         return compose_planes(first, second, self._field(motion, t), self.network.sampling, kind)
 
     def painter(self, plan: Pair) -> Callable[[float], list[Tensor]]:
         """From a time to its planes, on the CPU. Past 1, the second frame's motion carries on."""
-        sampling = self.network.sampling
+        sampling, first_come = self.network.sampling, threading.Lock()
 
         @functools.cache
-        def composer(onward: bool) -> Callable[[Tensor], list[Tensor]]:
-            first = plan.second if onward else plan.first
-            if fusion.active():
-                return FusedPlanes(first, plan.second, plan.kind)
-            return lambda field: compose_planes(first, plan.second, field, sampling, plan.kind)
+        def sources() -> list[list[Source]]:
+            with self._running(plan.first):
+                return self._sources(plan.first, plan.second)
 
         def paint(t: float) -> list[Tensor]:
+            with first_come:
+                first, second = sources()
             with self._running(plan.first):
                 if t > 1:
-                    planes = composer(True)(continuation(plan.flow[1:], t - 1))
-                elif fusion.active():
-                    planes = composer(False)(self._field(plan.motion, self._time(t)))
+                    field = continuation(plan.flow[1:], t - 1)
+                    planes = compose_planes(second, second, field, sampling, plan.kind)
                 else:
-                    planes = self._frame(
-                        plan.first, plan.second, plan.kind, plan.motion, self._time(t)
-                    )
-                if self.device.type == "cuda":
-                    # Without blocking, the copies go to pinned memory, which is much faster.
-                    planes = [plane.to("cpu", non_blocking=True) for plane in planes]
-                    torch.cuda.current_stream(self.device).synchronize()
-            return [plane.cpu() for plane in planes]
+                    planes = self._frame(first, second, plan.kind, plan.motion, self._time(t))
+                return on_host(planes)
 
         return paint
 

@@ -36,6 +36,14 @@ def describe(features: Tensor) -> Tensor:
     return torch.cat([keys * torch.rsqrt(keys.square().sum(1, keepdim=True) + 1e-6), hints], 1)
 
 
+def stretched(pictures: Tensor, times: int, size: tuple[int, ...]) -> Tensor:
+    """Unlike `resize`, it keeps the channels last."""
+    size = tuple(times * side for side in size)
+    return (
+        pictures if pictures.shape[2:] == size else F.interpolate(pictures, size, mode="bilinear")
+    )
+
+
 class Encoder(nn.Module):
     """Gives a frame's luma, its colour per cell, and features from fine to coarse.
 
@@ -58,10 +66,10 @@ class Encoder(nn.Module):
         while True:
             # An odd grid is stretched, not padded, so that every level covers the same picture.
             size = tuple((side + 1) // 2 for side in stem.shape[-2:])
-            levels.append(describe(self.coarse(resize(stem, (2 * size[0], 2 * size[1])))))
+            levels.append(describe(self.coarse(stretched(stem, 2, size))))
             if max(size) <= COARSEST_CELLS:
                 return luma(view), colour, *levels
-            picture = resize(picture, (CELL * size[0], CELL * size[1]))
+            picture = stretched(picture, CELL, size)
             stem = self.stem(picture)
 
 
@@ -161,6 +169,6 @@ class FlowEstimator(nn.Module):
             flow,
             resize(context, size),
             2 * (colour - warp(swap(colour), guess)),
-            *compare(grey, warp(swap(grey), guess)),
+            compare(grey, warp(swap(grey), guess)),
         )
         return [*flows, flow], context

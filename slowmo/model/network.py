@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from slowmo.model.warp import Sampling
+from slowmo.model.compose import Sampling
 
 Features = tuple[Tensor, ...]
 """What a network keeps of one frame. Each tensor has the batch first."""
@@ -73,7 +73,8 @@ class Network(nn.Module, ABC):
 
         Returns B x 5 x h x w: the flow to the first frame, the flow to the second, and the
         second frame's share of the blend. Six more channels may hold a second such layer and
-        its opacity. `warp.compose` turns a field into a picture.
+        its opacity, and a last one how far to fade to the frames as they are, unmoved.
+        `compose` turns a field into a picture.
         """
 
     def final_flow(self, motion: Motion, quality: str = "balanced") -> Tensor:

@@ -8,9 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from slowmo.model.compose import Sampling
 from slowmo.model.network import Features, Motion, Network
 from slowmo.model.padding import crop_like, pad_to_multiple
-from slowmo.model.warp import Sampling, resize, warp
+from slowmo.model.warp import resize, warp
 
 STAGE_WIDTHS = (192, 128, 96, 64, 32)
 STAGE_SHRINKS = (16, 8, 4, 2, 1)
@@ -51,7 +52,7 @@ class Rife(Network):
     """Runs in full for every new frame, and finds no flow between the source frames."""
 
     architecture = "rife"
-    sampling = Sampling("bilinear")
+    sampling = Sampling()
 
     def __init__(self) -> None:
         super().__init__()

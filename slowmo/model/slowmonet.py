@@ -1,6 +1,6 @@
 """Our own network: motion once per pair, then a small step for each new frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -9,10 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.blocks import CELL, Hourglass, compare, length, squash
+from slowmo.model.compose import LAYER, Sampling, layer_count
 from slowmo.model.flow import CONTEXT, Encoder, FlowEstimator
 from slowmo.model.network import Features, Motion, Neighbour, Network
 from slowmo.model.paths import Curvature, carry
-from slowmo.model.warp import Sampling, resize, resize_flow, warp
+from slowmo.model.spline import spline_warp
+from slowmo.model.warp import resize, resize_flow, warp
 
 SHAPES = {
     "coarse": (64, 1, 112, 4),
@@ -42,7 +44,7 @@ class Paths(Motion):
 
 class SlowmoNet(Network):
     architecture = "slowmo"
-    sampling = Sampling("bicubic")
+    sampling = Sampling(spline=True)
 
     def __init__(self, **shapes: Sequence[int]) -> None:
         super().__init__()
@@ -51,9 +53,9 @@ class SlowmoNet(Network):
         self.estimator = FlowEstimator(self.shapes["coarse"], self.shapes["fine"])
         self.curvature = Curvature(self.shapes["curvature"])
         evidence = 2 * (CONTEXT + 3) + 8 + 4 + 2
-        self.refiner = Hourglass(evidence + 2 * CELL**2 + 1, 9 * 4, self.shapes["refiner"])
+        self.refiner = Hourglass(evidence + 2 * CELL**2 + 1, 10 * 4, self.shapes["refiner"])
         self.polisher = Hourglass(
-            evidence + 2 * CELL**2 + 1 + 4 * 3, 13 * CELL**2, self.shapes["polisher"]
+            evidence + 2 * CELL**2 + 1 + 4 * 3, 14 * CELL**2, self.shapes["polisher"]
         )
 
     @property
@@ -84,7 +86,7 @@ class SlowmoNet(Network):
             first if self.training else (),
             second if self.training else (),
             flow=levels[-1],
-            levels=levels,
+            levels=levels if self.training else [],
             grey=grey,
             context=torch.cat([context, colour], 1),
             priority=torch.exp(5 * torch.tanh(0.4 * context[:, :1])),
@@ -106,7 +108,7 @@ class SlowmoNet(Network):
         changed = F.interpolate(paths.changed.float(), field.shape[-2:])
         # A long flow there is something else passing over, and stays.
         keep = field[:, :4].abs().amax(1, keepdim=True) > 1 - 0.99 * changed
-        for layer in range(0, field.shape[1] - 1, 5):
+        for layer in range(0, LAYER * layer_count(field), LAYER):
             field[:, layer : layer + 4] *= keep
         return field
 
@@ -122,8 +124,9 @@ class SlowmoNet(Network):
             length(squash(guess[:, 2:] - guess[:, :2])) / 2,
             4 * time - 2,
         ]
-        update = self.refiner(*evidence, *self.aligned(paths, guess, "bilinear"))
-        residual, borrow, lean, stop, share = F.pixel_shuffle(update, 2).split([4, 2, 1, 1, 1], 1)
+        update = self.refiner(*evidence, *self.aligned(paths, guess, warp))
+        update = F.pixel_shuffle(update, 2)
+        residual, borrow, lean, stop, share, fade = update.split([4, 2, 1, 1, 1, 1], 1)
         # Corrections fade out towards the frame they point at, so motion leaves it smoothly.
         reach = 2 * torch.cat([t, t, 1 - t, 1 - t], 1)
         flows, disagreement = warp(2 * torch.cat([flows, arrivals[:, :4]], 1), 2 * borrow).chunk(
@@ -133,17 +136,17 @@ class SlowmoNet(Network):
             6 - 2 * stop
         )
         share = 2 * share + torch.logit(t, 1e-4)
-        refined = torch.cat([flows, share.sigmoid()], 1)
+        refined = torch.cat([flows, share.sigmoid(), torch.tanh(fade / 2)], 1)
         if not polish:
             return [carried, refined]
 
         speed = (flows[:, 2:] - flows[:, :2]).detach()
         relief = squash(speed - F.avg_pool2d(speed, 5, 1, 2, count_include_pad=False))
         detail = F.pixel_unshuffle(torch.cat([relief, 4 * (share.sigmoid() - t)], 1).detach(), 2)
-        update = self.polisher(*evidence, *self.aligned(paths, flows.detach(), "bicubic"), detail)
-        residual, borrow, first_share, apart, second_share, opacity = F.pixel_shuffle(
+        update = self.polisher(*evidence, *self.aligned(paths, flows.detach(), spline_warp), detail)
+        residual, borrow, first_share, apart, second_share, opacity, fade = F.pixel_shuffle(
             update, CELL
-        ).split([4, 2, 1, 4, 1, 1], 1)
+        ).split([4, 2, 1, 4, 1, 1, 1], 1)
         size = residual.shape[-2:]
         flows = warp(2 * flows, 2 * borrow) + 0.5 * reach * residual
         share = resize(share, size)
@@ -155,13 +158,14 @@ class SlowmoNet(Network):
             flows + 0.5 * apart,
             (share + 2 * second_share).sigmoid(),
             0.5 + opacity.tanh(),
+            torch.tanh(fade / 2),
         ]
         return [carried, refined, torch.cat(layers, 1)]
 
     @staticmethod
-    def aligned(paths: Paths, flows: Tensor, mode: str) -> list[Tensor]:
+    def aligned(paths: Paths, flows: Tensor, read: Callable[..., Tensor]) -> list[Tensor]:
         """Both frames as seen through `flows`: their context, and how well their pixels agree."""
         flows = torch.cat(flows.chunk(2, 1))
         context = warp(paths.context, resize_flow(flows, paths.context.shape[-2:]), padding="zeros")
-        grey = warp(paths.grey, flows, mode)
-        return [*context.chunk(2), *compare(*grey.chunk(2))]
+        grey = read(paths.grey, flows)
+        return [*context.chunk(2), compare(*grey.chunk(2))]

@@ -8,9 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from slowmo.model.compose import Sampling
 from slowmo.model.network import Features, Motion, Network
 from slowmo.model.padding import crop_like, pad_to_multiple
-from slowmo.model.warp import Sampling, resize, warp
+from slowmo.model.warp import resize, warp
 
 MEAN_COLOUR = (109.93 / 255, 109.167 / 255, 101.455 / 255)
 LEVELS = ((32, 7), (64, 5), (128, 3), (256, 3), (512, 3))
@@ -66,7 +67,7 @@ class SuperSloMo(Network):
     """Sees colours as levels of 255 about their mean, and flows in pixels."""
 
     architecture = "superslomo"
-    sampling = Sampling("bilinear", outside=MEAN_COLOUR)
+    sampling = Sampling(outside=MEAN_COLOUR)
 
     def __init__(self) -> None:
         super().__init__()

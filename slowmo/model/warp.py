@@ -1,26 +1,16 @@
-"""Differentiable sampling: backward warps, forward splats and the final blend."""
-
-from typing import NamedTuple
+"""Differentiable sampling: backward warps and forward splats."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model import fusion
-
-
-class Sampling(NamedTuple):
-    """How a network expects the source frames to be read between their pixels."""
-
-    mode: str = "bilinear"
-    outside: tuple[float, float, float] | None = None
-    """The RGB colour beyond the frame's edge; None repeats the edge."""
+from slowmo.model.fusion import fusable
 
 
 def scale_flow(flow: Tensor, x: float, y: float) -> Tensor:
     """Multiply the x and y channels of one or more stacked flows."""
     if x == y:
-        return flow * x
+        return flow if x == 1 else flow * x
     is_y = torch.arange(flow.shape[1], device=flow.device).view(-1, 1, 1) % 2
     return flow * (x + is_y * (y - x))
 
@@ -29,7 +19,12 @@ def resize(picture: Tensor, size: tuple[int, ...]) -> Tensor:
     """Bilinear resizing, which is a plain 2 x 2 mean when halving."""
     if picture.shape[-2:] == size:
         return picture
-    return F.interpolate(picture, size, mode="bilinear")
+    return resize_planes(picture, size)
+
+
+@fusable
+def resize_planes(pictures: Tensor, size: tuple[int, ...]) -> Tensor:
+    return F.interpolate(pictures, size, mode="bilinear")
 
 
 def resize_flow(flow: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -46,53 +41,27 @@ def positions(flow: Tensor) -> tuple[Tensor, Tensor]:
     return flow[:, 0] + x, flow[:, 1] + y[:, None]
 
 
-def warp(source: Tensor, flow: Tensor, mode: str = "bilinear", padding: str = "border") -> Tensor:
+def warp(source: Tensor, flow: Tensor, padding: str = "border") -> Tensor:
     """Read `source` where each pixel's flow ends. Always float32: half can't address a frame.
 
     The result is as large as the larger of the two.
     """
+    return bilinear(source, flow, padding == "zeros")
+
+
+@fusable
+def bilinear(source: Tensor, flow: Tensor, zeros: bool) -> Tensor:
     height, width = size = max(flow.shape[-2:], source.shape[-2:])
-    if fusion.active() and mode == "bilinear":
-        return fusion.warp(source, flow, size, padding == "zeros")
-    if source.is_mps and (mode, padding) != ("bilinear", "zeros"):
-        # The only kind of sampling that MPS has in every torch that we support.
-        return warp(source.cpu(), flow.cpu(), mode, padding).to(source.device)
-    flow = resize_flow(flow, size)
-    x, y = positions(flow)
-    grid = torch.stack([(x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1], dim=-1)
-    return F.grid_sample(source.float(), grid, mode, padding, align_corners=False)
+    x, y = positions(resize_flow(flow, size))
+    x, y = (x + 0.5) * (2 / width) - 1, (y + 0.5) * (2 / height) - 1
+    if source.is_mps and not zeros:  # MPS pads only with zeros in some torch that we support.
+        last_y, last_x = (1 - 1 / side for side in source.shape[-2:])
+        x, y, zeros = x.clamp(-last_x, last_x), y.clamp(-last_y, last_y), True
+    padding = "zeros" if zeros else "border"
+    return F.grid_sample(source.float(), torch.stack([x, y], -1), "bilinear", padding, False)
 
 
-def compose(
-    first: Tensor,
-    second: Tensor,
-    field: Tensor,
-    mode: str = "bilinear",
-    outside: Tensor | None = None,
-) -> Tensor:
-    """Make the frame that `field` describes (eq. 7 of Reda et al.), at the sources' size.
-
-    `outside` is the value beyond the edge, one per channel; None repeats the edge.
-    """
-    if outside is not None:
-        first, second = first - outside, second - outside
-    padding = "border" if outside is None else "zeros"
-    size = first.shape[-2:]
-
-    def blend(layer: Tensor) -> Tensor:
-        # `warp` would keep the size of a field that is finer than a chroma plane.
-        return torch.lerp(
-            warp(first, resize_flow(layer[:, :2], size), mode, padding),
-            warp(second, resize_flow(layer[:, 2:4], size), mode, padding),
-            resize(layer[:, 4:5], size),
-        )
-
-    frame = blend(field)
-    if field.shape[1] > 5:
-        frame = torch.lerp(frame, blend(field[:, 5:]), resize(field[:, 10:], size))
-    return frame if outside is None else frame + outside
-
-
+@fusable
 def splat(values: Tensor, flow: Tensor) -> Tensor:
     """Carry each pixel's values along its flow, and sum what lands on each pixel."""
     batch, channels, height, width = values.shape

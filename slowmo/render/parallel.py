@@ -18,16 +18,21 @@ Result = TypeVar("Result")
 MOST_WORKERS = 4
 _MOST_PIXELS_IN_WORK = 2_200_000
 """Of the views being worked on at once, which is what takes memory."""
+_GPU_BYTES_PER_PIXEL = 2000
+"""Each worker keeps its own CUDA graphs, and most of the GPU's memory is left to others."""
 MATCHING_COST = 3
 """Matching takes this many times the memory of making a frame."""
 
 
 def worker_count(engine: Engine, frame: Frame, cost: int = 1) -> int:
-    if engine.device.type != "cpu":
+    if engine.device.type == "mps":
         return 1
     cost *= 4 if engine.quality == "best" else 1
     height, width = engine.view_size(frame.height, frame.width)
     room = _MOST_PIXELS_IN_WORK // (height * width * cost)
+    if engine.device.type == "cuda":
+        memory = torch.cuda.get_device_properties(engine.device).total_memory
+        room = memory // (height * width * cost * _GPU_BYTES_PER_PIXEL)
     return max(1, min(torch.get_num_threads(), MOST_WORKERS, room))
 
 

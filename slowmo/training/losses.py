@@ -4,16 +4,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from slowmo.model.compose import compose
 from slowmo.model.flow import luma
 from slowmo.model.network import Network
-from slowmo.model.warp import compose, inside, resize, resize_flow, round_trip, swap, warp
+from slowmo.model.spline import spline_warp
+from slowmo.model.warp import inside, resize, resize_flow, round_trip, swap, warp
 
 
 def predict(network: Network, first: Tensor, second: Tensor, field: Tensor) -> Tensor:
     """The RGB frame that one of the network's fields describes."""
-    mode, colour = network.sampling
+    sampling, colour = network.sampling, network.sampling.outside
     outside = None if colour is None else torch.stack([field.new_full((1, 1), c) for c in colour])
-    return compose(first, second, field, mode, outside)
+    return compose(sampling.source(first), sampling.source(second), field, outside)
 
 
 def squared_error(frame: Tensor, truth: Tensor) -> Tensor:
@@ -77,7 +79,7 @@ def alignment_loss(first: Tensor, second: Tensor, flow: Tensor) -> Tensor:
     """Like `warp_error`, but a logarithm for each pixel, so that hidden ones count for little."""
     grey = luma(torch.cat([first, second]))
     flow = resize_flow(flow, grey.shape[-2:])
-    error = ((warp(swap(grey), flow, "bicubic") - grey).square() + 1e-6).sqrt()
+    error = ((spline_warp(swap(grey), flow) - grey).square() + 1e-6).sqrt()
     return (error + 0.015).log().where(inside(flow), -4).mean((1, 2, 3))
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from slowmo.device import autocast
+from slowmo.model import fusion
 from slowmo.training import workers
 from slowmo.training.lesson import Batch, Lesson
 from slowmo.training.optimizer import Optimizer
@@ -34,12 +35,13 @@ class Step:
         replayed = self.rate.is_cuda and lesson.replayable and not shared
         self.stream = torch.cuda.Stream(self.device) if replayed else None
         self.graph: torch.cuda.CUDAGraph | None = None
+        self.fused = self.rate.is_cuda and lesson.fusable
         self.taken = 0
 
     def _run(self) -> None:
         with torch.no_grad():
             batch = self.lesson.draw()
-        with autocast(self.device, self.precision):
+        with autocast(self.device, self.precision), fusion.enabled(self.fused, self.device.type):
             loss = self.loss(batch, self.progress)
         loss.backward()
         self.optimizer.step(self.rate)

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.blocks import CELL
+from slowmo.model.compose import Source, compose
 from slowmo.model.flow import COARSE_KEYS
 from slowmo.model.network import Motion, Neighbour, Network
 from slowmo.model.slowmonet import Paths, SlowmoNet
-from slowmo.model.warp import compose
 from slowmo.training import scenes
 from slowmo.training.footage import Footage, pick, recolour
 from slowmo.training.lesson import Batch, Lesson, seeded
@@ -35,13 +35,15 @@ VALIDATION_SAMPLES = 96
 class Supervised(Lesson):
     """A batch holds generated scenes, then lone real pairs, then chains of real pairs."""
 
+    fusable = True
+
     def __init__(
         self, network: Network, footage: Footage, held_out: Footage, batch_size: int
     ) -> None:
         super().__init__(network)
         self.footage = footage
-        self.chains = batch_size // 9 if footage.longest > 2 * CHAIN else 0
-        self.generated = max(1, round(batch_size / 3.2))
+        self.chains = (batch_size + 3) // 12 if footage.longest > 2 * CHAIN else 0
+        self.generated = max(1, round(batch_size / 4.5))
         self.lone = max(1, batch_size - self.generated - CHAIN * self.chains)
         self.gap_weights = torch.tensor(GAP_WEIGHTS, device=footage.device)
         links = [0.0] * (self.generated + self.lone) + [0.0, *[1.0] * (CHAIN - 1)] * self.chains
@@ -103,7 +105,8 @@ class Supervised(Lesson):
             carried, *fields = network.stages(motion, t, polish=True)
             # Small pictures show which way to go even when the flow is pixels off.
             small = [F.avg_pool2d(frame, CELL) for frame in (first, second, truth)]
-            loss = 0.3 * frame_loss(compose(small[0], small[1], carried), small[2]).mean()
+            rough_frame = compose(Source(small[0]), Source(small[1]), carried)
+            loss = 0.3 * frame_loss(rough_frame, small[2]).mean()
             keys = torch.cat(
                 [side[3][:count, :COARSE_KEYS] for side in (motion.first, motion.second)]
             )

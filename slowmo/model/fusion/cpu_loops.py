@@ -1,4 +1,4 @@
-"""The loops behind `fusion` and `FusedPlanes`: no temporary is larger than a few rows.
+"""The CPU's fused loops: no temporary is larger than a few rows.
 
 Each loop does one thing to one row, so that LLVM can vectorise all but the one that gathers.
 """
@@ -7,14 +7,18 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy import float32, int32, uint32
 
-MARGIN = 4
-"""Pixels of repeated edge around a source, so that no tap needs a bounds check."""
+from slowmo.model.spline import MARGIN, POLE, REACH, SPANS, side_weight
+
+_SIDES = tuple(float32(side_weight(span)) for span in SPANS)
 
 _kernel: Any = numba.njit(
     cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy"
 )
+_intrinsic: Any = intrinsic
 
 
 @_kernel
@@ -26,7 +30,7 @@ def _enlarger(field: Any, height: int, width: int) -> tuple[Any, ...]:
         at = max((x + 0.5) * columns / width - 0.5, 0.0)
         left[x], share[x] = int(at), at - int(at)
     scales = np.ones(channels, float32)
-    for channel in range(min(channels, 10)):
+    for channel in range(channels // 5 * 5 or channels):
         if channel % 5 < 4:
             scales[channel] = height / rows if channel % 5 % 2 else width / columns
     widened, held = np.empty((2, channels, width), float32), np.full(2, -1)
@@ -63,93 +67,122 @@ def _within(value: Any, most: Any) -> Any:
 
 
 @_kernel
-def _cubic_weights(offset: float) -> tuple[Any, Any, Any, Any]:
-    """Keys' kernel with a = -0.75, as in torch."""
-    rest = float32(1) - offset
-    both = float32(-0.75) * offset * rest
-    near = (float32(1.25) * offset - float32(2.25)) * offset * offset + float32(1)
-    return both * rest, near, float32(1) - near - both, both * offset
+def fit_spline(source: Any, out: Any) -> None:
+    """Across by `spline`'s short filters; down by the recursion that they stand for."""
+    (height, width), border = source.shape, MARGIN + REACH
+    line, spare = np.empty(width + 2 * border, float32), np.empty(width + 2 * border, float32)
+    pole, rest = float32(POLE), float32(1 - POLE)
+    for y in range(height):
+        row, middle = source[y], line[border:]
+        line[:border], line[border + width :] = row[0], row[width - 1]
+        for x in range(width):
+            middle[x] = row[x]
+        count = len(line)
+        for step in range(len(SPANS)):
+            count, side = count - 2 * SPANS[step], _SIDES[step]
+            own, after = line[SPANS[step] :], line[2 * SPANS[step] :]
+            for x in range(count):
+                spare[x] = own[x] + side * (line[x] + after[x] - own[x] - own[x])
+            line, spare = spare, line
+        # The first and last rows repeat into the margins.
+        for down in range(y + MARGIN if y else 0, y + MARGIN + 1 if y < height - 1 else len(out)):
+            target, above = out[down], out[down - 1] if down else line
+            for x in range(count):
+                target[x] = rest * line[x] + pole * above[x]
+    target = out[-1]
+    for x in range(len(target)):
+        target[x] = line[x] + (target[x] - line[x]) / (float32(1) + pole)
+    for y in range(len(out) - 2, -1, -1):
+        target, below = out[y], out[y + 1]
+        for x in range(len(target)):
+            target[x] = rest * target[x] + pole * below[x]
 
 
 @_kernel
-def _sample_row(
-    source: Any, y: int, flow_x: Any, flow_y: Any, index: Any, offsets: Any, taps: Any, out: Any
-) -> None:
-    stride, pixels = uint32(source.shape[1]), source.ravel()
-    most_x = float32(source.shape[1] - MARGIN)
-    most_y = float32(source.shape[0] - MARGIN)
-    across, down = offsets[0], offsets[1]
+def _weights(offset: float) -> tuple[Any, Any, Any, Any]:
+    rest, sixth, least = float32(1) - offset, float32(1 / 6), float32(1 / 42)
+    first, last = rest * (rest * rest * sixth + least), offset * (offset * offset * sixth + least)
+    slope = float32(1 / 14) + offset * (float32(0.5) * offset - float32(1))
+    second = float32(13 / 21) + offset * slope
+    return first, second, float32(1) - first - second - last, last
+
+
+@_intrinsic
+def _mix_rows(_: Any, pixels: Any, at: Any, stride: Any, weights: Any, out: Any, to: Any) -> Any:
+    """`out[to:to + 4]` = the weighted sum of four rows of four pixels. LLVM won't vectorise it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pixels, at, stride, weights, out, to = arguments
+        four = ir.VectorType(ir.FloatType(), 4)
+
+        def place(array: Any, index: Any) -> Any:
+            data = context.make_array(signature.args[0])(context, builder, array).data
+            return builder.bitcast(builder.gep(data, [index]), four.as_pointer())
+
+        total = four([-0.0] * 4)
+        for row in range(4):
+            weight, spread = builder.extract_value(weights, row), four(ir.Undefined)
+            for lane in range(4):
+                spread = builder.insert_element(spread, weight, ir.IntType(32)(lane))
+            taps = builder.load(place(pixels, at), align=4)
+            term = builder.fmul(taps, spread, flags=["contract"])
+            total, at = builder.fadd(total, term, flags=["contract"]), builder.add(at, stride)
+        builder.store(total, place(out, to), align=4)
+
+    return numba.void(pixels, numba.intp, numba.intp, weights, out, numba.intp), emit
+
+
+@_kernel
+def _read_row(spline: Any, y: int, flow_x: Any, flow_y: Any, scratch: Any, out: Any) -> None:
+    (index, rows, taps), stride, pixels = scratch, spline.shape[1], spline.ravel()
+    most_x, most_y = float32(stride - 2 * MARGIN - 1), float32(len(spline) - 2 * MARGIN - 1)
+    across, down, e, f, g, h = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
     for x in range(len(index)):
-        at_x = _within(float32(int32(x + MARGIN - 1)) + flow_x[x], most_x)
-        at_y = _within(float32(y + MARGIN - 1) + flow_y[x], most_y)
+        at_x = _within(float32(int32(x)) + flow_x[x], most_x)
+        at_y = _within(float32(y) + flow_y[x], most_y)
         left, top = int32(at_x), int32(at_y)
         across[x], down[x] = at_x - float32(left), at_y - float32(top)
-        index[x] = top * int32(stride) + left
-    for row in range(4):
-        line, found = pixels[row * stride :], taps[row]
-        for x in range(len(index)):
-            at = np.uint64(index[x])
-            a, b, c, d = line[at], line[at + uint32(1)], line[at + uint32(2)], line[at + uint32(3)]
-            found[4 * x], found[4 * x + 1], found[4 * x + 2], found[4 * x + 3] = a, b, c, d
-    t0, t1, t2, t3 = taps[0], taps[1], taps[2], taps[3]
+        index[x] = (top + int32(MARGIN - 1)) * int32(stride) + left + int32(MARGIN - 1)
     for x in range(len(index)):
-        a, b, c, d = _cubic_weights(across[x])
-        e, f, g, h = _cubic_weights(down[x])
-        i = 4 * x
-        out[x] = (
-            e
-            * (
-                a * float32(t0[i])
-                + b * float32(t0[i + 1])
-                + c * float32(t0[i + 2])
-                + d * float32(t0[i + 3])
-            )
-            + f
-            * (
-                a * float32(t1[i])
-                + b * float32(t1[i + 1])
-                + c * float32(t1[i + 2])
-                + d * float32(t1[i + 3])
-            )
-            + g
-            * (
-                a * float32(t2[i])
-                + b * float32(t2[i + 1])
-                + c * float32(t2[i + 2])
-                + d * float32(t2[i + 3])
-            )
-            + h
-            * (
-                a * float32(t3[i])
-                + b * float32(t3[i + 1])
-                + c * float32(t3[i + 2])
-                + d * float32(t3[i + 3])
-            )
-        )
+        e[x], f[x], g[x], h[x] = _weights(down[x])
+    for x in range(len(index)):
+        _mix_rows(pixels, index[x], stride, (e[x], f[x], g[x], h[x]), taps, 4 * x)
+    for x in range(len(index)):
+        a, b, c, d = _weights(across[x])
+        out[x] = a * taps[4 * x] + b * taps[4 * x + 1] + c * taps[4 * x + 2] + d * taps[4 * x + 3]
 
 
 @_kernel
 def compose_rows(
-    first: Any, second: Any, field: Any, peak: float, start: int, stop: int, out: Any
+    first: Any,
+    first_spline: Any,
+    second: Any,
+    second_spline: Any,
+    field: Any,
+    peak: float,
+    start: int,
+    stop: int,
+    out: Any,
 ) -> None:
-    """Fill `out[start:stop]`. The sources have a MARGIN; a `peak` of 0 means floats."""
-    (height, width), channels = out.shape, len(field)
-    enlarger, offsets = _enlarger(field, height, width), np.empty((2, width), float32)
-    index, taps = np.empty(width, uint32), np.empty((4, 4 * width), first.dtype)
-    early, late, blend = (
-        np.empty(width, float32),
-        np.empty(width, float32),
-        np.empty(width, float32),
-    )
+    """Fill `out[start:stop]`."""
+    (height, width), layers = out.shape, len(field) // 5
+    enlarger, rows = _enlarger(field, height, width), np.empty((3, width), float32)
+    scratch = np.empty(width, uint32), np.empty((6, width), float32), np.empty(4 * width, float32)
+    early, late, blend = rows[0], rows[1], rows[2]
     for y in range(start, stop):
         line = _enlarged_row(field, y, height, enlarger)
-        for layer in range(0, channels - 1, 5):
-            _sample_row(first, y, line[layer], line[layer + 1], index, offsets, taps, early)
-            _sample_row(second, y, line[layer + 2], line[layer + 3], index, offsets, taps, late)
-            mix, opacity = line[layer + 4], line[channels - 1]
+        for layer in range(0, 5 * layers, 5):
+            _read_row(first_spline, y, line[layer], line[layer + 1], scratch, early)
+            _read_row(second_spline, y, line[layer + 2], line[layer + 3], scratch, late)
+            share, opacity = line[layer + 4], line[2 * layer]
             for x in range(width):
-                value = early[x] + mix[x] * (late[x] - early[x])
+                value = early[x] + share[x] * (late[x] - early[x])
                 blend[x] = blend[x] + opacity[x] * (value - blend[x]) if layer else value
+        if len(field) == 6 * layers:
+            one, other, share, fade = first[y], second[y], line[4], line[-1]
+            for x in range(width):
+                unmoved = float32(one[x]) + share[x] * (float32(other[x]) - float32(one[x]))
+                blend[x] += fade[x] * (unmoved - blend[x])
         target, top = out[y], float32(peak)
         if peak:
             for x in range(width):

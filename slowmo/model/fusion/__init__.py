@@ -1,0 +1,72 @@
+"""Compiled stand-ins for the steps at which torch is slow: numba on the CPU, Triton on CUDA.
+
+The torch functions of the same names define the results, and tests hold the stand-ins to them.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib import import_module
+from types import ModuleType
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+PIXELS_THAT_REPAY_COMPILING = {"cpu": 100e6, "cuda": 10e9}
+"""Making this many with torch loses about the time that the kernels take to compile."""
+
+_BACKEND: ContextVar[ModuleType | None] = ContextVar("fusion", default=None)
+
+
+@functools.cache
+def backend(device_type: str) -> ModuleType | None:
+    """The stand-ins for a kind of device, or None if they can't run here."""
+    if device_type not in PIXELS_THAT_REPAY_COMPILING:
+        return None
+    try:
+        return import_module(f"{__name__}.{device_type}")
+    except ImportError:
+        return None
+
+
+def repaid(device_type: str, pixels: float) -> bool:
+    """Whether work of this size is quicker with the kernels, counting the wait for them."""
+    if pixels >= PIXELS_THAT_REPAY_COMPILING.get(device_type, 0):
+        return True
+    # Even from its cache, Triton takes seconds to load.
+    return device_type == "cpu" and import_module(f"{__name__}.cpu").compiled()
+
+
+def active() -> bool:
+    return _BACKEND.get() is not None
+
+
+@contextmanager
+def enabled(on: bool = True, device_type: str = "cpu") -> Iterator[None]:
+    token = _BACKEND.set(backend(device_type) if on else None)
+    try:
+        yield
+    finally:
+        _BACKEND.reset(token)
+
+
+def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Give way to a stand-in while fusion is on, unless a gradient is needed that it lacks."""
+
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Result:
+        stand_in: Any = getattr(_BACKEND.get(), function.__name__, function)
+        if hasattr(stand_in, "backward"):
+            stand_in = stand_in.apply
+        elif torch.is_grad_enabled() and any(
+            isinstance(each, Tensor) and each.requires_grad for each in arguments
+        ):
+            stand_in = function
+        return stand_in(*arguments)
+
+    return run  # type: ignore[return-value]

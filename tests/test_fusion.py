@@ -1,0 +1,139 @@
+"""Each compiled stand-in against the torch function that defines it, and that against answers."""
+
+import os
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from slowmo.model import fusion
+from slowmo.model.blocks import Residual, best_matches, compare, correlate, halving, squash
+from slowmo.model.compose import Sampling, compose
+from slowmo.model.planes import Kind, as_sources, compose_planes
+from slowmo.model.spline import fit_spline, read_spline, spline_warp
+from slowmo.model.warp import resize, splat, warp
+
+SPLINE = Sampling(spline=True)
+GPU = "cuda" if torch.cuda.is_available() else "cpu"
+if GPU == "cpu":
+    os.environ["TRITON_INTERPRET"] = "1"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def both(request):
+    """Runs a function plainly and fused. Without a GPU, Triton interprets CUDA's kernels."""
+    kind = request.param
+    if kind == "cuda":
+        pytest.importorskip("triton")
+    assert fusion.backend(kind)
+
+    def run(function, *arguments):
+        moved = [
+            each.to(GPU) if kind == "cuda" and hasattr(each, "to") else each for each in arguments
+        ]
+        with fusion.enabled(True, kind):
+            fused = function(*moved)
+        plain = function(*(each.cpu() if hasattr(each, "cpu") else each for each in arguments))
+        return plain, fused.cpu()
+
+    return run
+
+
+def agree(results, within=2e-4):
+    torch.testing.assert_close(*results, atol=within, rtol=0)
+
+
+def random_size(seed):
+    torch.manual_seed(seed)
+    return [(1, 1), (2, 9)][seed] if seed < 2 else torch.randint(1, 24, (2,)).tolist()
+
+
+@pytest.mark.parametrize("shift", [0, 0.25, 0.5, 0.9])
+def test_the_spline_places_fine_waves_rightly(shift):
+    x = torch.arange(64.0).expand(1, 1, 3, -1)
+    flow = torch.tensor([shift, 0.0]).view(1, 2, 1, 1).expand(-1, -1, 3, 64)
+    error = spline_warp(x.sin(), flow) - (x + shift).sin()
+    assert error[..., 8:-8].abs().max() < (0.002 if shift else 1e-5)
+
+
+@pytest.mark.parametrize(("fade", "row"), [(0, [0, 16, 0, 0]), (0.25, [0, 12, 4, 0])])
+def test_a_fade_shows_the_frames_unmoved(fade, row):
+    source = SPLINE.source(torch.tensor([0.0, 0, 16, 0]).view(1, 1, 1, 4))
+    field = torch.tensor([1, 0, 1, 0, 0.5, fade]).view(1, 6, 1, 1).expand(-1, -1, 1, 4)
+    assert compose(source, source, field).flatten().tolist() == pytest.approx(row, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_fused_sampling_equals_torch(both, seed):
+    height, width = random_size(seed)
+    source = torch.rand(2, 4, height, width)[:, 1:3]
+    agree(both(resize, source, random_size(seed + 5)))
+    agree(both(splat, source, 3 * torch.randn_like(source)))
+    for scale in (1, 2):
+        flow = 6 * torch.randn(2, 2, scale * height, scale * width)
+        for picture in (source, torch.rand(2, 1, 4 * height, 4 * width)):
+            for padding in ("border", "zeros"):
+                agree(both(warp, picture, flow, padding))
+    agree(both(spline_warp, source, 3 * torch.randn_like(source)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fused_evidence_equals_torch(both, seed):
+    height, width = random_size(seed)
+    first, second = F.normalize(torch.randn(2, 2, 16, height, width), dim=2)
+    agree(both(correlate, first, second, 1 + seed % 2))
+    agree(both(compare, *torch.rand(2, 2, 1, 4 * height, 4 * width)))
+    agree(both(squash, 9 * first))
+    near = first.roll(1, 3) + 0.1 * second
+    agree(both(lambda *keys: torch.cat(best_matches(*keys), 1), first, near), 5e-3)
+    with torch.no_grad():
+        for layer in (Residual(16), halving(16, 8, 3)):
+            agree(both(lambda layer, maps: layer(maps), layer, first), 2e-3)
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_fused_gradients_equal_torch(both, seed):
+    def slopes(function, weights, *inputs):
+        inputs = [each.clone().requires_grad_() for each in inputs]
+        return torch.cat(torch.autograd.grad(function(*inputs), inputs, weights))
+
+    size = random_size(seed)
+    keys, picture = torch.randn(2, 2, 4, *size), torch.rand(2, 3, *size)
+    agree(both(slopes, lambda *two: correlate(*two, 1), torch.randn(2, 9, *size), *keys))
+
+    def read(flow):
+        return read_spline(fit_spline(picture.to(flow.device)), flow)
+
+    agree(both(slopes, read, torch.randn_like(picture), 2 * torch.randn(2, 2, *size)), 1e-3)
+
+
+@pytest.mark.parametrize(
+    "dtype, peak", [(torch.uint8, 255), (torch.uint16, 1023), (torch.float, 1)]
+)
+@pytest.mark.parametrize(("seed", "channels"), list(enumerate([6, 12, 5, 6, 11, 12])))
+def test_fused_planes_equal_torch(both, dtype, peak, seed, channels):
+    def plane(first, second, field):
+        sources = (as_sources([each], SPLINE) for each in (first, second))
+        return compose_planes(*sources, field, SPLINE, Kind(peak))[0]
+
+    height, width = random_size(seed)
+    field = torch.rand(1, channels, height, width)
+    field[:, :4] = 4 * torch.randn(4, height, width)
+    for size in [(2 * height + 1, 2 * width), (height // 2 + 1, width)]:
+        plain, fused = both(plane, *(torch.rand(2, *size) * peak).to(dtype), field)
+        assert fused.dtype == dtype
+        difference = (plain.float() - fused.float()).abs()
+        assert difference.max() <= max(1e-3, peak > 1)
+        assert difference.mean() < 0.04
+
+
+def test_a_flow_that_is_not_a_number_reads_inside_the_frame(both):
+    def plane(picture, field):
+        sources = as_sources([picture], SPLINE)
+        return compose_planes(sources, sources, field, SPLINE, Kind())[0]
+
+    picture, field = torch.full((9, 9), 7.0), torch.full((1, 5, 3, 3), 0.5)
+    field[:, :2], field[:, 2:4] = torch.nan, torch.inf
+    for made in both(plane, picture, field):
+        agree((made, picture))
+    agree((both(warp, picture[None, None], field[:, 1:3])[1][0, 0], picture))
