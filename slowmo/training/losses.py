@@ -29,8 +29,8 @@ def absolute_error(frame: Tensor, truth: Tensor) -> Tensor:
 
 def frame_loss(frame: Tensor, truth: Tensor) -> Tensor:
     """A logarithm, like PSNR, so that a hopeless sample can't drown the others."""
-    typical = absolute_error(frame, truth) + 0.9 * (squared_error(frame, truth) + 1e-8).sqrt()
-    return torch.log(typical + 0.008)
+    typical = 0.5 * absolute_error(frame, truth) + 1.2 * (squared_error(frame, truth) + 1e-8).sqrt()
+    return torch.log(typical + 0.005)
 
 
 def salience(flow: Tensor) -> Tensor:

@@ -115,7 +115,7 @@ class Supervised(Lesson):
             # misleads the curves, which are drawn from the flows alone.
             rough, refined = (f[count:, 2:4] - f[count:, :2] for f in (carried, fields[0]))
             loss = loss + 0.12 * flow_loss(rough, refined.detach(), width).mean()
-            loss = loss + alignment_loss(first, second, motion.flow).mean()
+            loss = loss + 0.5 * alignment_loss(first, second, motion.flow).mean()
         else:
             levels = [] if motion.flow is None else [motion.flow]
             fields, loss = [network.field(motion, t)], t.new_zeros(())
