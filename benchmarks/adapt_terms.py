@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 import torch
-from reproduce_paper import CPU, FACTOR, as_floats, psnr
+from reproduce_paper import CPU, FACTOR, psnr
 
 from slowmo.media.clip import Picture
 from slowmo.media.inputs import open_clip
@@ -20,7 +20,7 @@ from slowmo.model import checkpoint, fusion
 from slowmo.model.network import Network
 from slowmo.training.adapt import RATE, RECIPE, lesson_for, with_geometry
 from slowmo.training.cycle import between
-from slowmo.training.footage import Shot
+from slowmo.training.footage import Shot, as_pictures
 from slowmo.training.guard import Guard, split
 from slowmo.training.loop import Schedule, fit
 from slowmo.training.sources import as_bytes
@@ -42,7 +42,7 @@ def halfway_psnr(network: Network, frames: torch.Tensor) -> float:
 
 
 def gains(frames: torch.Tensor, picture: Picture, steps: int) -> list[str]:
-    before, cells = halfway_psnr(checkpoint.load(), as_floats(frames)), []
+    before, cells = halfway_psnr(checkpoint.load(), as_pictures(frames)), []
     kept, windows = split([Shot(frames[::FACTOR])])
     for name, terms in VARIANTS.items():
         network = checkpoint.load()
@@ -50,7 +50,7 @@ def gains(frames: torch.Tensor, picture: Picture, steps: int) -> list[str]:
         if name == "cross-task":
             lesson = with_geometry(lesson, kept, picture, None, 0)
         first, last = fit(lesson, Schedule(None, steps, RATE, checks=1)).scores
-        gain = halfway_psnr(network, as_floats(frames)) - before
+        gain = halfway_psnr(network, as_pictures(frames)) - before
         cells.append(f"{gain:+.2f} ({last - first:+.2f})")
     return cells
 

@@ -19,8 +19,9 @@ from slowmo.metrics import depth_errors
 from slowmo.model import checkpoint
 from slowmo.model.warp import resize
 from slowmo.training.depth import depth_schedule, learn_depth, read_lens, small_picture
+from slowmo.training.footage import as_pictures
 from slowmo.training.joint import PAPER
-from slowmo.training.parallax import as_pictures, pair_flow
+from slowmo.training.parallax import pair_flow
 
 SEEDS = (0, 1, 2)
 RECIPES = {"separate": replace(PAPER, cross_task=0), "joint": PAPER}

@@ -26,7 +26,7 @@ from slowmo.model.network import Network
 from slowmo.training.adapt import LOSSES, RATE, lesson_for
 from slowmo.training.clips import steady_runs
 from slowmo.training.cycle import CHAIN, Cycle, Terms, between
-from slowmo.training.footage import Footage, Shot, rescaled
+from slowmo.training.footage import Footage, Shot, as_pictures, rescaled
 from slowmo.training.guard import MARGIN, Guard, estimate, split
 from slowmo.training.lesson import seeded
 from slowmo.training.loop import Schedule, fit
@@ -74,10 +74,6 @@ def shrunk(folder: Path | None, side: int) -> list[Tensor]:
         ]
 
 
-def as_floats(frames: Tensor) -> Tensor:
-    return (frames.permute(0, 3, 1, 2) / 255).contiguous()
-
-
 def psnr(made: Tensor, truth: Tensor) -> float:
     return -10 * squared_error(made.clamp(0, 1), truth).clamp(min=1e-10).log10().mean().item()
 
@@ -88,7 +84,7 @@ def hidden_psnr(network: Network, clips: list[Tensor]) -> float:
     scores = []
     for clip in clips:
         start = len(clip) // (2 * FACTOR) * FACTOR
-        frames = as_floats(clip[start : start + FACTOR * (CHAIN - 1) + 1])
+        frames = as_pictures(clip[start : start + FACTOR * (CHAIN - 1) + 1])
         chains = frames[::FACTOR, None].expand(-1, FACTOR - 1, -1, -1, -1)
         made = between(network, chains, torch.arange(1, FACTOR).view(-1, 1, 1, 1) / FACTOR).frames
         truth = frames[:-1].unflatten(0, (-1, FACTOR))[:, 1:]
@@ -122,7 +118,7 @@ def ucf_psnr(folder: Path, predict: Callable[[Tensor], Tensor]) -> float:
     scores = []
     for first in sorted(folder.glob("*/frame_00.*"))[::UCF_STRIDE]:
         files = (first.with_stem(stem) for stem in ("frame_00", "frame_01_gt", "frame_02"))
-        frames = as_floats(
+        frames = as_pictures(
             torch.from_numpy(np.stack([Image.open(f).convert("RGB") for f in files]))
         )
         scores.append(psnr(predict(frames[::2, None]), frames[1:2]))

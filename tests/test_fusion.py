@@ -7,7 +7,15 @@ import torch
 import torch.nn.functional as F
 
 from slowmo.model import fusion
-from slowmo.model.blocks import Residual, best_matches, compare, correlate, halving, squash
+from slowmo.model.blocks import (
+    Residual,
+    best_matches,
+    compare,
+    correlate,
+    halving,
+    squash,
+    summarise,
+)
 from slowmo.model.compose import Sampling, compose
 from slowmo.model.planes import Kind, as_sources, compose_planes
 from slowmo.model.spline import fit_spline, read_spline, spline_warp
@@ -84,6 +92,7 @@ def test_fused_evidence_equals_torch(both, seed):
     agree(both(correlate, first, second, 1 + seed % 2))
     agree(both(compare, *torch.rand(2, 2, 1, 4 * height, 4 * width)))
     agree(both(squash, 9 * first))
+    agree(both(lambda *two: torch.cat(summarise(*two), 1), first[:, :9], torch.randn(2, 9)))
     near = first.roll(1, 3) + 0.1 * second
     agree(both(lambda *keys: torch.cat(best_matches(*keys), 1), first, near), 5e-3)
     with torch.no_grad():

@@ -17,8 +17,8 @@ from slowmo.model.pose import PoseNet
 from slowmo.model.survey import survey
 from slowmo.model.warp import valid
 from slowmo.training.consistency import bending, census_error, depth_mismatch, roughness
-from slowmo.training.footage import Shot
-from slowmo.training.parallax import NoDepthError, as_pictures, baselines
+from slowmo.training.footage import Shot, as_pictures
+from slowmo.training.parallax import NoDepthError, baselines
 
 SIZE = (96, 160)
 scene_of = functools.cache(lambda name: render(name, 2, SIZE))

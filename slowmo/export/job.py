@@ -100,7 +100,9 @@ def motion(
                     raise SlowmoError(f"{error}: leave out --depth.") from None
                 if status.interrupted:
                     raise KeyboardInterrupt
-                path = CameraPath(geometry)
+                # An engine may run a copy of the network, made before it learned.
+                path, engine = CameraPath(geometry), Engine(engine.network, quality, device)
+            engine.expect(length_of(shown) * shown.picture.width * shown.picture.height)
             writer = _Writer(stage, engine, path, float(timing.start))
             writer.write(shown, lambda done: progress(done, max(done, length_of(shown))))
     return Export(folder, writer.frames, writer.cuts)

@@ -137,6 +137,14 @@ def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
 
 
 @fusable
+def summarise(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
+    """The scores less their mean, that mean, their peak, and the offset that they favour."""
+    typical, likelihood = scores.mean(1, keepdim=True), (16 * scores).softmax(1)
+    best = (offsets @ likelihood.flatten(2)).unflatten(2, scores.shape[2:]).float()
+    return 3 * (scores - typical), typical, scores.amax(1, keepdim=True), best
+
+
+@fusable
 def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """For each feature of `first`, the flow to its best match in `second`, and its score."""
     batch, channels, height, width = first.shape

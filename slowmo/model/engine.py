@@ -76,9 +76,10 @@ class Engine:
         self._ours = network.architecture == "slowmo"
         if self._ours and self.device.type == "cuda" and self.precision != torch.float32:
             # Autocast would convert every weight again on every call.
-            self.network = network = copy.deepcopy(network)
+            network = copy.deepcopy(network)
             for weight in network.parameters():
                 weight.data = weight.data.to(self.precision)
+        self._runner = network
         self._expected = 0.0
         self._fused = True
         self._encode = self._accelerated(network.encode)
@@ -132,7 +133,7 @@ class Engine:
             motion = self._match(first.features, second.features)
             flow = motion.flow
             if flow is None:
-                halfway = self.network.field(motion, self._time(0.5))
+                halfway = self._runner.field(motion, self._time(0.5))
                 forward = halfway[:, 2:4] - halfway[:, :2]
                 flow = torch.cat([forward, -forward])
             grid = tuple(max(1, side // CELL) for side in first.view_size)
@@ -142,7 +143,7 @@ class Engine:
     def final_flow(self, pair: Pair) -> Tensor:
         """2 x 2 x h x w: forward and backward, finer and truer than the pair's own `flow`."""
         with self._running(pair.first):
-            flow: Tensor = self.network.final_flow(pair.motion, self.quality)
+            flow: Tensor = self._runner.final_flow(pair.motion, self.quality)
         return flow
 
     def plan(
@@ -166,7 +167,7 @@ class Engine:
         return Neighbour(Motion((), (), pair.motion.flow), self._time(float(span)))
 
     def _field(self, motion: Motion, t: Tensor) -> Tensor:
-        field: Tensor = self.network.field(motion, t, self.quality).float()
+        field: Tensor = self._runner.field(motion, t, self.quality).float()
         return field
 
     def _as_sources(self, *frames: Planes) -> list[list[Source]]:

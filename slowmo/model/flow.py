@@ -15,6 +15,7 @@ from slowmo.model.blocks import (
     halving,
     length,
     squash,
+    summarise,
 )
 from slowmo.model.network import Features
 from slowmo.model.warp import resize, resize_flow, round_trip, swap, warp
@@ -98,12 +99,9 @@ class Matcher(nn.Module):
         keys, hints = features.chunk(2, 1)
         other, guess = swap(keys), flow.detach()
         scores = correlate(keys, warp(other, guess, padding="zeros"), self.radius).float()
-        typical = scores.mean(1, keepdim=True)
-        likelihood = (16 * scores).softmax(1)
-        best = (self.offsets @ likelihood.flatten(2)).unflatten(2, scores.shape[2:]).float()
+        contrast, typical, peak, best = summarise(scores, self.offsets)
         standing = (keys * other).sum(1, keepdim=True)
         surroundings = F.avg_pool2d(guess, 5, 1, 2, count_include_pad=False)
-        peak = scores.amax(1, keepdim=True)
         if self.leaps:
             leap, score = best_matches(keys.detach(), other.detach())
             astray = length(round_trip(leap))
@@ -120,7 +118,7 @@ class Matcher(nn.Module):
                 mutual,
             )
         update = self.update(
-            3 * (scores - typical),
+            contrast,
             hints,
             typical,
             standing,

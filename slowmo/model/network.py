@@ -63,6 +63,10 @@ class Network(nn.Module, ABC):
     def match(self, first: Features, second: Features) -> Motion:
         """The work done once per pair."""
 
+    def match_halves(self, views: Tensor) -> Motion:
+        """Of a batch that holds first frames, then second ones."""
+        return self.match(*zip(*(each.chunk(2) for each in self.encode(views)), strict=True))
+
     def bend(self, motion: Motion, before: Neighbour | None, after: Neighbour | None) -> Motion:
         """Curve the pair's paths to fit its neighbours, if the network can."""
         return motion

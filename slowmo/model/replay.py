@@ -36,7 +36,8 @@ def own_stream(device: torch.device) -> Iterator[None]:
         try:
             yield
         finally:
-            stream.synchronize()
+            # Asleep: by default a waiting thread spins, on a core that the encoder could use.
+            stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
 
 
 def with_tensors(value: Any, change: Callable[[Tensor], Any]) -> Any:

@@ -124,48 +124,49 @@ class SlowmoNet(Network):
             length(squash(guess[:, 2:] - guess[:, :2])) / 2,
             4 * time - 2,
         ]
-        update = self.refiner(*evidence, *self.aligned(paths, guess, warp))
-        update = F.pixel_shuffle(update, 2)
-        residual, borrow, lean, stop, share, fade = update.split([4, 2, 1, 1, 1, 1], 1)
-        # Corrections fade out towards the frame they point at, so motion leaves it smoothly.
-        reach = 2 * torch.cat([t, t, 1 - t, 1 - t], 1)
-        flows, disagreement = warp(2 * torch.cat([flows, arrivals[:, :4]], 1), 2 * borrow).chunk(
-            2, 1
-        )
-        flows = (flows + 0.5 * lean.tanh() * disagreement + 0.5 * reach * residual) * torch.sigmoid(
-            6 - 2 * stop
-        )
-        share = 2 * share + torch.logit(t, 1e-4)
-        refined = torch.cat([flows, share.sigmoid(), torch.tanh(fade / 2)], 1)
+        refined, share = self._refine(paths, t, flows, arrivals[:, :4], evidence)
         if not polish:
             return [carried, refined]
+        return [carried, refined, self._polish(paths, t, refined[:, :4], share, evidence)]
 
+    def _refine(
+        self, paths: Paths, t: Tensor, flows: Tensor, disagreement: Tensor, evidence: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """The field at half the view's size, and its blend's share as a logit."""
+        update = F.pixel_shuffle(self.refiner(*evidence, *aligned(paths, flows.detach(), warp)), 2)
+        residual, borrow, lean, stop, share, fade = update.split([4, 2, 1, 1, 1, 1], 1)
+        flows, disagreement = warp(2 * torch.cat([flows, disagreement], 1), 2 * borrow).chunk(2, 1)
+        flows = flows + 0.5 * lean.tanh() * disagreement + reach(t) * residual
+        flows = flows * torch.sigmoid(6 - 2 * stop)
+        share = 2 * share + torch.logit(t, 1e-4)
+        return torch.cat([flows, share.sigmoid(), torch.tanh(fade / 2)], 1), share
+
+    def _polish(
+        self, paths: Paths, t: Tensor, flows: Tensor, share: Tensor, evidence: list[Tensor]
+    ) -> Tensor:
+        """A field of two layers, at the view's size."""
         speed = (flows[:, 2:] - flows[:, :2]).detach()
         relief = squash(speed - F.avg_pool2d(speed, 5, 1, 2, count_include_pad=False))
         detail = F.pixel_unshuffle(torch.cat([relief, 4 * (share.sigmoid() - t)], 1).detach(), 2)
-        update = self.polisher(*evidence, *self.aligned(paths, flows.detach(), spline_warp), detail)
-        residual, borrow, first_share, apart, second_share, opacity, fade = F.pixel_shuffle(
-            update, CELL
-        ).split([4, 2, 1, 4, 1, 1, 1], 1)
-        size = residual.shape[-2:]
-        flows = warp(2 * flows, 2 * borrow) + 0.5 * reach * residual
-        share = resize(share, size)
+        update = self.polisher(*evidence, *aligned(paths, flows.detach(), spline_warp), detail)
+        parts = F.pixel_shuffle(update, CELL).split([4, 2, 1, 4, 1, 1, 1], 1)
+        residual, borrow, first_share, apart, second_share, opacity, fade = parts
+        flows = warp(2 * flows, 2 * borrow) + reach(t) * residual
+        share = resize(share, residual.shape[-2:])
         # Two layers that start a little apart learn to cover two motions, or a doubtful one.
-        apart = reach * (apart + 0.05)
-        layers = [
-            flows - 0.5 * apart,
-            (share + 2 * first_share).sigmoid(),
-            flows + 0.5 * apart,
-            (share + 2 * second_share).sigmoid(),
-            0.5 + opacity.tanh(),
-            torch.tanh(fade / 2),
-        ]
-        return [carried, refined, torch.cat(layers, 1)]
+        apart = reach(t) * (apart + 0.05)
+        lower = flows - apart, (share + 2 * first_share).sigmoid()
+        upper = flows + apart, (share + 2 * second_share).sigmoid()
+        return torch.cat([*lower, *upper, 0.5 + opacity.tanh(), torch.tanh(fade / 2)], 1)
 
-    @staticmethod
-    def aligned(paths: Paths, flows: Tensor, read: Callable[..., Tensor]) -> list[Tensor]:
-        """Both frames as seen through `flows`: their context, and how well their pixels agree."""
-        flows = torch.cat(flows.chunk(2, 1))
-        context = warp(paths.context, resize_flow(flows, paths.context.shape[-2:]), padding="zeros")
-        grey = read(paths.grey, flows)
-        return [*context.chunk(2), compare(*grey.chunk(2))]
+
+def reach(t: Tensor) -> Tensor:
+    """Corrections fade out towards the frame they point at, so motion leaves it smoothly."""
+    return torch.cat([t, t, 1 - t, 1 - t], 1)
+
+
+def aligned(paths: Paths, flows: Tensor, read: Callable[..., Tensor]) -> list[Tensor]:
+    """Both frames as seen through `flows`: their context, and how well their pixels agree."""
+    flows = torch.cat(flows.chunk(2, 1))
+    context = warp(paths.context, resize_flow(flows, paths.context.shape[-2:]), padding="zeros")
+    return [*context.chunk(2), compare(*read(paths.grey, flows).chunk(2))]

@@ -29,6 +29,7 @@ ADVANCE = 0.1
 PACE = 0.4
 """Something with less than this share of the ground's parallax keeps pace with the camera."""
 SMALL_STEP = 0.01
+FAINT_DETAIL = 0.004
 
 
 class Survey(NamedTuple):
@@ -53,11 +54,15 @@ class Survey(NamedTuple):
         return ~(self.alone | keeps_pace)
 
 
+def detail(pictures: Tensor) -> Tensor:
+    fine = (pictures - F.avg_pool2d(pictures, 3, 1, 1, count_include_pad=False)).abs()
+    return F.avg_pool2d(fine.mean(1, keepdim=True), 5, 1, 2)
+
+
 def _reliability(pictures: Tensor, flow: Tensor) -> Tensor:
     """Flow is sure where there is detail, and the way back agrees with it."""
-    detail = (pictures - F.avg_pool2d(pictures, 3, 1, 1, count_include_pad=False)).abs()
-    detail = F.avg_pool2d(detail.mean(1, keepdim=True), 5, 1, 2)
-    return valid(flow) * detail / (detail + 0.004) / (1 + 4 * length(round_trip(flow)).square())
+    amount, astray = detail(pictures), length(round_trip(flow))
+    return valid(flow) * amount / (amount + FAINT_DETAIL) / (1 + 4 * astray.square())
 
 
 def _sphere(count: int, device: torch.device) -> Tensor:

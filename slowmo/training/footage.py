@@ -44,6 +44,11 @@ def coin(chance: float, *shape: int, device: torch.device) -> Tensor:
     return torch.rand(shape, device=device) < chance
 
 
+def as_pictures(frames: Tensor) -> Tensor:
+    """From bytes with the colours last to what a network takes."""
+    return frames.movedim(-1, -3).float().contiguous() / 255
+
+
 def rescaled(frames: Tensor, size: tuple[int, int]) -> Tensor:
     if frames.shape[1:3] == size:
         return frames
@@ -125,7 +130,7 @@ class Footage:
         transposed = coin(0.3, count, 1, device=device)
         across, down = torch.where(transposed, y, x), torch.where(transposed, x, y)
         index = corner[..., None, None] + (down[:, :, None] + across[:, None])[:, None]
-        return self.pixels[index].permute(0, 1, 4, 2, 3).float().contiguous() / 255
+        return as_pictures(self.pixels[index])
 
 
 def recolour(crops: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from slowmo.errors import SlowmoError
 from slowmo.model.network import Network
 from slowmo.training.cycle import CHAIN, between, long_step_score
-from slowmo.training.footage import Shot
+from slowmo.training.footage import Shot, as_pictures
 from slowmo.training.losses import decibels
 
 MOST_WINDOWS = 3
@@ -74,9 +74,7 @@ def estimate(long_step_gain: float, cycle_gain: float) -> float:
 
 class Guard:
     def __init__(self, windows: Sequence[Tensor], device: torch.device) -> None:
-        self.windows = [
-            (w.to(device).permute(0, 3, 1, 2)[:, None] / 255).contiguous() for w in windows
-        ]
+        self.windows = [as_pictures(window.to(device))[:, None] for window in windows]
         self.marks: list[Marks] = []
         self.gain = 0.0
         """The estimated gain of the best weights, which are the first until others earn it."""

@@ -20,10 +20,10 @@ from slowmo.training.consistency import (
     masked_mean,
     roughness,
 )
-from slowmo.training.footage import fitting_crop
+from slowmo.training.footage import as_pictures, fitting_crop
 from slowmo.training.lesson import Batch, Lesson
 from slowmo.training.losses import decibels
-from slowmo.training.parallax import Baseline, as_pictures, pair_flow
+from slowmo.training.parallax import Baseline, pair_flow
 from slowmo.training.priors import prior_loss
 
 RATE = 4e-3

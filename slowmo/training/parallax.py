@@ -5,7 +5,6 @@ from statistics import median
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.errors import SlowmoError
@@ -15,8 +14,9 @@ from slowmo.model.camera import least_squares, rays
 from slowmo.model.depth import depth_size
 from slowmo.model.flow import luma
 from slowmo.model.network import Network
+from slowmo.model.survey import FAINT_DETAIL, detail
 from slowmo.model.warp import resize_flow, round_trip, valid
-from slowmo.training.footage import Shot, rescaled
+from slowmo.training.footage import Shot, as_pictures, rescaled
 
 GAPS = (1, 2, 4, 8)
 PROBES = 5
@@ -42,30 +42,25 @@ class Baseline(NamedTuple):
     """2 x 2 x h x w, there and back, as the flow network first found it."""
 
 
-def as_pictures(frames: Tensor) -> Tensor:
-    return frames.permute(0, 3, 1, 2).float().contiguous() / 255
-
-
 def pair_flow(network: Network, pictures: Tensor) -> Tensor:
     """The flow both ways between two pictures, at their size."""
-    first, second = zip(*(each.chunk(2) for each in network.encode(pictures)), strict=True)
-    return resize_flow(network.final_flow(network.match(first, second)), pictures.shape[-2:])
+    return resize_flow(network.final_flow(network.match_halves(pictures)), pictures.shape[-2:])
 
 
 @torch.no_grad()
 def baseline(network: Network, frames: Tensor) -> Baseline:
     frames = frames.to(next(network.parameters()).device)
     size = depth_size(*frames.shape[1:3])
-    with fusion.enabled(frames.is_cpu and network.architecture == "slowmo"):
+    fuse = frames.is_cpu and network.architecture == "slowmo" and fusion.repaid("cpu", 0)
+    with fusion.enabled(fuse):
         flow = pair_flow(network, as_pictures(frames))
     return Baseline(frames, as_pictures(rescaled(frames, size)), resize_flow(flow, size))
 
 
 def parallax(pair: Baseline) -> float:
     """How far the typical pixel strays from where any turn or zoom of the camera would put it."""
-    grey, flow = luma(pair.small[:1]), pair.flow[:1]
-    detail = (grey - F.avg_pool2d(grey, 3, 1, 1, count_include_pad=False)).abs()
-    usable = valid(pair.flow)[:1] & (F.avg_pool2d(detail, 5, 1, 2) > 0.004)
+    flow = pair.flow[:1]
+    usable = valid(pair.flow)[:1] & (detail(luma(pair.small[:1])) > FAINT_DETAIL)
     if not usable.any() or (length(flow)[usable] < FAINTEST).float().mean() > STILL_SHARE:
         return 0.0
     x, y, one = rays(flow.new_tensor([1, 1, 0.5, 0.5]), flow.shape[-2:])

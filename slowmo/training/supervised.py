@@ -9,7 +9,7 @@ from torch import Tensor
 from slowmo.model.blocks import CELL
 from slowmo.model.compose import Source, compose
 from slowmo.model.flow import COARSE_KEYS
-from slowmo.model.network import Motion, Neighbour, Network
+from slowmo.model.network import Neighbour, Network
 from slowmo.model.slowmonet import Paths, SlowmoNet
 from slowmo.training import scenes
 from slowmo.training.footage import Footage, pick, recolour
@@ -84,14 +84,10 @@ class Supervised(Lesson):
         first, truth, second = frames.transpose(0, 1).contiguous()
         return first, truth, second, times, paces, made.flow, made.flows_from_t
 
-    def _match(self, first: Tensor, second: Tensor) -> Motion:
-        both = [each.chunk(2) for each in self.network.encode(torch.cat([first, second]))]
-        return self.network.match(*zip(*both, strict=True))
-
     def forward(self, batch: Batch, progress: Tensor) -> Tensor:
         first, truth, second, t, paces, true_flow, true_flows_from_t = batch
         network, count, width = self.network, self.generated, first.shape[-1]
-        motion = self._match(first, second)
+        motion = network.match_halves(torch.cat([first, second]))
         if motion.flow is not None:
             before, after = (
                 replace(motion, flow=motion.flow.roll(shift, 0) * pace.repeat(2, 1, 1, 1))
@@ -134,6 +130,6 @@ class Supervised(Lesson):
         scores = []
         for frames, t in zip(*(each.split(len(self.follows)) for each in self.exam), strict=True):
             first, truth, second = frames.unbind(1)
-            field = self.network.field(self._match(first, second), t)
+            field = self.network.field(self.network.match_halves(torch.cat([first, second])), t)
             scores.append(decibels(predict(self.network, first, second, field), truth))
         return torch.cat(scores).mean().item()

@@ -81,6 +81,15 @@ class correlate(torch.autograd.Function):
         return by_first, by_second, None
 
 
+def summarise(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
+    pictures, count, height, width = scores.shape
+    out, area = _empty(scores, pictures, count + 4, height, width), height * width
+    kernels.summarise[-(-area // 32), pictures](
+        scores.contiguous(), offsets, out, area, count, triton.next_power_of_2(count)
+    )
+    return tuple(out.split([count, 1, 1, 2], 1))
+
+
 def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     (count, channels, height, width), tile = first.shape, blocks.TILE
     out = _empty(first, count, 3, height, width)

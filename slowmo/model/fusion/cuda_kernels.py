@@ -167,6 +167,31 @@ def correlate_backward(
 
 
 @kernel
+def summarise(
+    scores: tl.tensor,
+    offsets: tl.tensor,
+    out: tl.tensor,
+    area: int,
+    count: tl.constexpr,
+    block: tl.constexpr,
+) -> None:
+    """A program takes all the scores of 32 pixels."""
+    picture, at = tl.program_id(1).to(tl.int64), tl.program_id(0) * 32 + tl.arange(0, 32)
+    index, real = tl.arange(0, block)[:, None], at < area
+    listed = index < count
+    score = tl.load(scores + (picture * count + index) * area + at, listed & real, 0.0)
+    typical, peak = tl.sum(score, 0) / count, tl.max(tl.where(listed, score, -1e9), 0)
+    likelihood = tl.where(listed, tl.exp(16 * (score - peak)), 0.0)
+    out += picture * (count + 4) * area + at
+    tl.store(out + index * area, 3 * (score - typical), listed & real)
+    tl.store(out + count * area, typical, real)
+    tl.store(out + (count + 1) * area, peak, real)
+    for axis in tl.static_range(2):
+        moment = tl.sum(likelihood * tl.load(offsets + axis * count + index, listed, 0.0), 0)
+        tl.store(out + (count + 2 + axis) * area, moment / tl.sum(likelihood, 0), real)
+
+
+@kernel
 def best_matches(
     first: tl.tensor,
     first_batch: int,
