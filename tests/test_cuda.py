@@ -11,6 +11,7 @@ from slowmo.model import checkpoint
 from slowmo.model.depth import Geometry
 from slowmo.model.engine import Engine
 from slowmo.model.planes import Kind
+from slowmo.render.parallel import in_parallel
 from slowmo.training.footage import Shot
 from slowmo.training.joint import PAPER, RATE, Joint
 from slowmo.training.loop import Schedule, fit
@@ -46,6 +47,17 @@ def test_replayed_graphs_give_the_frames_of_the_cpu(quality, precision, peak):
     expected = halfway_frames(Engine(None, quality, "cpu"), frames, peak)
     made = halfway_frames(Engine(None, quality, "cuda", precision), frames, peak)
     assert np.abs(made - expected).mean((1, 2, 3)).max() < 0.15 * peak / 255
+
+
+@pytest.mark.parametrize("quality", ["balanced", "best"])
+@pytest.mark.parametrize("fused", [False, True])
+def test_threads_with_their_own_graphs_give_the_frames_of_the_cpu(quality, fused):
+    frames = pan(512, 256, 6, 5, 255)
+    expected = halfway_frames(Engine(None, quality, "cpu"), frames, 255)
+    engine = Engine(None, quality, "cuda")
+    engine.expect(np.inf if fused else 1)
+    for made in in_parallel(lambda _: halfway_frames(engine, frames, 255), range(12), 4):
+        assert np.abs(made - expected).mean((1, 2, 3)).max() < 0.15
 
 
 def test_half_precision_is_right_far_from_the_origin():

@@ -115,6 +115,31 @@ def test_a_model_file_carries_its_own_shapes(tmp_path):
     assert checkpoint.load(tmp_path / "narrow").settings == network.settings
 
 
+def test_a_version_1_file_opens_with_all_its_weights_and_fades_nothing(tmp_path):
+    rows = {"refiner.head": 36, "polisher.head": 208}
+    stored = {
+        name: weight[: rows.get(name.rpartition(".")[0])].contiguous()
+        for name, weight in checkpoint.load().state_dict().items()
+    }
+    notes = {"format_version": "1", "architecture": "slowmo", "settings": "{}"}
+    safetensors.torch.save_file(stored, tmp_path / "old", notes)
+    network = checkpoint.load(tmp_path / "old")
+    assert all(torch.equal(w[: len(stored[n])], stored[n]) for n, w in network.state_dict().items())
+    motion = network.match_halves(torch.stack([texture(64, 64, seed) for seed in (0, 1)]))
+    for quality in QUALITIES:
+        assert not network.field(motion, torch.full((1, 1, 1, 1), 0.5), quality)[:, -1].any()
+
+
+def test_a_value_that_is_not_a_number_spoils_only_its_surroundings():
+    scene = texture(64, 100).permute(1, 2, 0).numpy()
+    first, second = scene[:, :96].copy(), scene[:, 3:99].copy()
+    (clean,) = slowmo.Interpolator().between(first, second)
+    first[8, 40], second[8, 60] = np.nan, np.inf
+    (made,) = slowmo.Interpolator().between(first, second)
+    assert np.isfinite(made).all()
+    assert np.abs(made - clean)[24:].mean() < 0.002
+
+
 @pytest.mark.parametrize(
     "content, cause",
     [
