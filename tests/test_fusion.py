@@ -71,6 +71,15 @@ def test_a_fade_shows_the_frames_unmoved(fade, row):
     assert compose(source, source, field).flatten().tolist() == pytest.approx(row, abs=1e-4)
 
 
+def test_nothing_shows_that_lies_between_two_motions():
+    row = torch.tensor([[50.0] * 8 + [255] * 24 + [150] * 8])
+    field = torch.zeros(1, 5, 1, 10)
+    field[0, 0, 0, 0] = 8
+    sources = as_sources([row], SPLINE)
+    made = compose_planes(sources, sources, field, SPLINE, Kind())[0][0, :8]
+    assert made.tolist() == pytest.approx([150, 150, 137.5, 112.5, 87.5, 62.5, 50, 50], abs=0.01)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_fused_sampling_equals_torch(both, seed):
     height, width = random_size(seed)
@@ -127,7 +136,7 @@ def test_fused_planes_equal_torch(both, dtype, peak, seed, channels):
 
     height, width = random_size(seed)
     field = torch.rand(1, channels, height, width)
-    field[:, :4] = 4 * torch.randn(4, height, width)
+    field[:, :4] = field[:, :4] / 3 + 4 * torch.randn(4, height, width) * (field[:, 4] > 0.8)
     for size in [(2 * height + 1, 2 * width), (height // 2 + 1, width)]:
         plain, fused = both(plane, *(torch.rand(2, *size) * peak).to(dtype), field)
         assert fused.dtype == dtype

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from slowmo.model.compose import Sampling, Source, compose
 from slowmo.model.fusion import fusable
+from slowmo.model.seams import has_seams, with_seams
 
 
 class Kind(NamedTuple):
@@ -34,6 +35,8 @@ def compose_plane(
 ) -> Tensor:
     """A `peak` of 0 means floats, which are neither rounded nor limited."""
     plane = compose(first, second, field, outside)[0, 0]
+    if has_seams(field, first):
+        plane = with_seams(plane, first, second, field)
     return (plane.round_().clamp_(0, peak) if peak else plane).to(first.pixels.dtype)
 
 

@@ -49,22 +49,25 @@ def fit_spline(pictures: Tensor) -> Tensor:
 @fusable
 def read_spline(spline: Tensor, flow: Tensor) -> Tensor:
     """The spline's value where each pixel's flow ends. `flow` is at the picture's size."""
+    return spline_at(spline, *positions(flow))
 
+
+def spline_at(spline: Tensor, x: Tensor, y: Tensor) -> Tensor:
     def taps(place: Tensor, size: int) -> tuple[list[Tensor], Tensor]:
         # All four weights are positive, so one bilinear fetch can stand for two taps.
-        place = place.nan_to_num().clamp(0, size - 1)
+        place = place.nan_to_num().clamp(0, size - 2 * MARGIN - 1)
         whole = place.detach().floor()
         offset = place - whole
         second, last = inner_weight(offset), outer_weight(offset)
         early = outer_weight(1 - offset) + second
         fetches = (second / early - 1, last / (1 - early) + 1)
-        scale = 2 / (size + 2 * MARGIN)
+        scale = 2 / size
         return [(whole + MARGIN + 0.5 + at) * scale - 1 for at in fetches], 1 - early[:, None]
 
-    (columns, across), (rows, down) = map(taps, positions(flow), flow.shape[:1:-1])
+    (columns, across), (rows, down) = taps(x, spline.shape[3]), taps(y, spline.shape[2])
     upper, lower = (
-        [F.grid_sample(spline, torch.stack([x, y], -1), align_corners=False) for x in columns]
-        for y in rows
+        [F.grid_sample(spline, torch.stack([u, v], -1), align_corners=False) for u in columns]
+        for v in rows
     )
     return torch.lerp(upper[0].lerp(upper[1], across), lower[0].lerp(lower[1], across), down)
 

@@ -2,18 +2,16 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from slowmo.model.compose import Source
 from slowmo.model.fusion import cpu_loops as loops
+from slowmo.model.seams import has_seams
 from slowmo.model.spline import MARGIN
-
-if TYPE_CHECKING:
-    from slowmo.model.compose import Source
 
 _THREADS = ThreadPoolExecutor(thread_name_prefix="slowmo-warp")
 
@@ -57,14 +55,16 @@ def fit_spline(pictures: Tensor) -> Tensor:
     return out
 
 
-def compose_plane(first: "Source", second: "Source", field: Tensor, peak: float) -> Tensor:
+def compose_plane(first: Source, second: Source, field: Tensor, peak: float) -> Tensor:
     plane = torch.empty(first.pixels.shape[2:], dtype=first.pixels.dtype)
     arrays = [part[0, 0].contiguous().numpy() for part in (*first, *second) if part is not None]
     values, bands = _array(field[0]), torch.get_num_threads()
 
     def fill(band: int) -> None:
         start, stop = (len(plane) * edge // bands for edge in (band, band + 1))
-        loops.compose_rows(*arrays, values, peak, start, stop, plane.numpy())
+        loops.compose_rows(
+            *arrays, values, has_seams(field, first), peak, start, stop, plane.numpy()
+        )
 
     others = _THREADS.map(fill, range(1, bands))
     fill(0)

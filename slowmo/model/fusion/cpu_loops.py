@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy import float32, int32, uint32
 
+from slowmo.model.seams import SEAM
 from slowmo.model.spline import MARGIN, POLE, REACH, SPANS, side_weight
 
 _SIDES = tuple(float32(side_weight(span)) for span in SPANS)
@@ -137,19 +138,67 @@ def _read_row(spline: Any, y: int, flow_x: Any, flow_y: Any, scratch: Any, out: 
     (index, rows, taps), stride, pixels = scratch, spline.shape[1], spline.ravel()
     most_x, most_y = float32(stride - 2 * MARGIN - 1), float32(len(spline) - 2 * MARGIN - 1)
     across, down, e, f, g, h = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
-    for x in range(len(index)):
+    for x in range(len(out)):
         at_x = _within(float32(int32(x)) + flow_x[x], most_x)
         at_y = _within(float32(y) + flow_y[x], most_y)
         left, top = int32(at_x), int32(at_y)
         across[x], down[x] = at_x - float32(left), at_y - float32(top)
         index[x] = (top + int32(MARGIN - 1)) * int32(stride) + left + int32(MARGIN - 1)
-    for x in range(len(index)):
+    for x in range(len(out)):
         e[x], f[x], g[x], h[x] = _weights(down[x])
-    for x in range(len(index)):
+    for x in range(len(out)):
         _mix_rows(pixels, index[x], stride, (e[x], f[x], g[x], h[x]), taps, 4 * x)
-    for x in range(len(index)):
+    for x in range(len(out)):
         a, b, c, d = _weights(across[x])
         out[x] = a * taps[4 * x] + b * taps[4 * x + 1] + c * taps[4 * x + 2] + d * taps[4 * x + 3]
+
+
+@_kernel
+def _find_seams(field: Any, top: int, left: Any, spread: Any, found: Any) -> int:
+    """List the pixels that lie on a seam between two rows of cells, and count them."""
+    last, count = field.shape[2] - 1, 0
+    spread[:] = 0
+    for channel in range(4):
+        above, below = field[channel, top], field[channel, min(top + 1, field.shape[1] - 1)]
+        for x in range(last):
+            a, b, c, d = above[x], above[x + 1], below[x], below[x + 1]
+            spread[x] = max(spread[x], max(max(a, b), max(c, d)) - min(min(a, b), min(c, d)))
+        spread[last] = max(spread[last], abs(above[last] - below[last]))
+    for x in range(len(left)):
+        found[count] = x
+        count += spread[left[x]] > SEAM
+    return count
+
+
+@_kernel
+def _remake_seams(
+    sources: Any, field: Any, y: int, found: Any, enlarger: Any, scratch: Any, rows: Any, out: Any
+) -> None:
+    (first, first_spline, second, second_spline), (left, right_share, scales) = (
+        sources,
+        enlarger[:3],
+    )
+    at, count = max((y + 0.5) * field.shape[1] / len(first) - 0.5, 0.0), len(found)
+    early, late, cell = rows[0, :count], rows[1, :count], rows[3:]
+    for x in found:
+        out[x] = 0
+    for corner in range(4):
+        row, right = min(int(at) + corner // 2, field.shape[1] - 1), corner % 2
+        for channel in range(len(field)):
+            values, target = field[channel, row], cell[channel]
+            for n, x in enumerate(found):
+                target[n] = scales[channel] * values[min(left[x] + right, len(values) - 1)]
+                # The pixels are packed together, and the flow makes up for that.
+                target[n] += x - n if channel == 0 or channel == 2 else 0
+        _read_row(first_spline, y, cell[0], cell[1], scratch, early)
+        _read_row(second_spline, y, cell[2], cell[3], scratch, late)
+        weight = at % 1 if corner // 2 else 1 - at % 1
+        for n, x in enumerate(found):
+            value = early[n] + cell[4, n] * (late[n] - early[n])
+            if len(field) > 5:
+                one, other = float32(first[y, x]), float32(second[y, x])
+                value += cell[5, n] * (one + cell[4, n] * (other - one) - value)
+            out[x] += weight * (right_share[x] if right else 1 - right_share[x]) * value
 
 
 @_kernel
@@ -159,6 +208,7 @@ def compose_rows(
     second: Any,
     second_spline: Any,
     field: Any,
+    seams: bool,
     peak: float,
     start: int,
     stop: int,
@@ -166,9 +216,10 @@ def compose_rows(
 ) -> None:
     """Fill `out[start:stop]`."""
     (height, width), layers = out.shape, len(field) // 5
-    enlarger, rows = _enlarger(field, height, width), np.empty((3, width), float32)
+    enlarger, rows = _enlarger(field, height, width), np.empty((9, width), float32)
     scratch = np.empty(width, uint32), np.empty((6, width), float32), np.empty(4 * width, float32)
     early, late, blend = rows[0], rows[1], rows[2]
+    found, count, searched = np.empty(width, int32), 0, -1
     for y in range(start, stop):
         line = _enlarged_row(field, y, height, enlarger)
         for layer in range(0, 5 * layers, 5):
@@ -183,6 +234,12 @@ def compose_rows(
             for x in range(width):
                 unmoved = float32(one[x]) + share[x] * (float32(other[x]) - float32(one[x]))
                 blend[x] += fade[x] * (unmoved - blend[x])
+        if seams:
+            cells = int(max((y + 0.5) * field.shape[1] / height - 0.5, 0.0))
+            if cells != searched:
+                searched, count = cells, _find_seams(field, cells, enlarger[0], early, found)
+            sources = first, first_spline, second, second_spline
+            _remake_seams(sources, field, y, found[:count], enlarger, scratch, rows, blend)
         target, top = out[y], float32(peak)
         if peak:
             for x in range(width):

@@ -1,20 +1,18 @@
 """CUDA's stand-ins: tensors to and from Triton's kernels. The classes have gradients too."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import triton
 from torch import Tensor
 
 from slowmo.model import blocks
-from slowmo.model.compose import fades, layer_count
+from slowmo.model.compose import Source, fades, layer_count
 from slowmo.model.fusion import cuda_kernels as kernels
 from slowmo.model.fusion import cuda_splines as splines
+from slowmo.model.seams import has_seams
 from slowmo.model.spline import MARGIN
 from slowmo.model.warp import resize_flow
-
-if TYPE_CHECKING:
-    from slowmo.model.compose import Source
 
 
 def _planar(pictures: Tensor) -> tuple[Tensor, int]:
@@ -152,11 +150,13 @@ def _read(spline: Tensor, flow: Tensor, slopes: Tensor | None, channels: int) ->
     return _launch(splines.read, out, *inputs, by_plane=False, channels=spline.shape[1])
 
 
-def compose_plane(first: "Source", second: "Source", field: Tensor, peak: float) -> Tensor:
+def compose_plane(first: Source, second: Source, field: Tensor, peak: float) -> Tensor:
     parts = (part.contiguous() for part in (*first, *second, field) if part is not None)
     out = first.pixels.new_empty(first.pixels.shape)
     layout: dict[str, Any] = {"layers": layer_count(field), "fades": fades(field), "peak": peak}
-    return _launch(splines.compose, out, *parts, *field.shape[2:], **layout)[0, 0]
+    return _launch(
+        splines.compose, out, *parts, *field.shape[2:], seams=has_seams(field, first), **layout
+    )[0, 0]
 
 
 try:

@@ -33,19 +33,33 @@ def within(place: tl.tensor, size: int) -> tl.tensor:
 
 
 @kernel
-def enlarged(
-    plane: tl.tensor, rows: int, columns: int, y: tl.tensor, x: tl.tensor, height: int, width: int
-) -> tl.tensor:
-    """Pixels of a plane as bilinearly resized to `height` x `width`."""
-    y = within((y + 0.5) * (rows / height) - 0.5, rows)
-    x = within((x + 0.5) * (columns / width) - 0.5, columns)
+def among_cells(at: tl.tensor, cells: int, size: int) -> tl.tensor:
+    """Where a pixel lies on a coarser or finer grid."""
+    return within((at + 0.5) * (cells / size) - 0.5, cells)
+
+
+@kernel
+def four_cells(
+    plane: tl.tensor, rows: int, columns: int, y: tl.tensor, x: tl.tensor
+) -> tuple[tl.tensor, ...]:
     top, left = y.to(tl.int32), x.to(tl.int32)
     above, below = plane + top * columns, plane + tl.minimum(top + 1, rows - 1) * columns
     right = tl.minimum(left + 1, columns - 1)
-    upper, lower = tl.load(above + left), tl.load(below + left)
-    upper += (x - left) * (tl.load(above + right) - upper)
-    lower += (x - left) * (tl.load(below + right) - lower)
-    return upper + (y - top) * (lower - upper)
+    return (
+        tl.load(above + left),
+        tl.load(above + right),
+        tl.load(below + left),
+        tl.load(below + right),
+    )
+
+
+@kernel
+def between_cells(
+    plane: tl.tensor, rows: int, columns: int, y: tl.tensor, x: tl.tensor
+) -> tl.tensor:
+    a, b, c, d = four_cells(plane, rows, columns, y, x)
+    upper, lower = a + (x - tl.floor(x)) * (b - a), c + (x - tl.floor(x)) * (d - c)
+    return upper + (y - tl.floor(y)) * (lower - upper)
 
 
 @kernel
@@ -55,7 +69,8 @@ def resize(
     picture, at, y, x, real = pixels(height, width)
     plane = source + picture * batch + tl.program_id(2) * rows * columns
     out += (picture * tl.num_programs(2) + tl.program_id(2)) * height * width
-    tl.store(out + at, enlarged(plane, rows, columns, y, x, height, width), real)
+    y, x = among_cells(y, rows, height), among_cells(x, columns, width)
+    tl.store(out + at, between_cells(plane, rows, columns, y, x), real)
 
 
 @kernel
@@ -215,7 +230,8 @@ def best_matches(
     best, best_x, best_y = tl.full([tile * tile], -float("inf"), tl.float32), x, y
     for step in range(tile + 2 * margin):
         row = top - margin + step
-        seen = (columns >= 0) & (columns < width) & (row >= 0) & (row < height)
+        rows = tl.zeros_like(columns) + row
+        seen = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
         scores = tl.dot(keys, tl.load(second + row * width, seen[None, :], 0.0))
         score, column = tl.max(scores, 1, return_indices=True)
         best_x = tl.where(score > best, left - margin + column, best_x)

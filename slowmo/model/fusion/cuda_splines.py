@@ -2,10 +2,19 @@
 
 import triton.language as tl
 
-from slowmo.model import spline
-from slowmo.model.fusion.cuda_kernels import RUN, enlarged, kernel, pixels, within
+from slowmo.model import seams, spline
+from slowmo.model.fusion.cuda_kernels import (
+    RUN,
+    among_cells,
+    between_cells,
+    four_cells,
+    kernel,
+    pixels,
+    within,
+)
 
 MARGIN, REACH, POLE = map(tl.constexpr, (spline.MARGIN, spline.REACH, spline.POLE))
+SEAM = tl.constexpr(seams.SEAM)
 
 
 @kernel
@@ -100,6 +109,43 @@ def read(
 
 
 @kernel
+def blend(
+    sources: tl.tuple,
+    field: tl.tensor,
+    sizes: tl.tuple,
+    row: tl.tensor,
+    column: tl.tensor,
+    layers: tl.constexpr,
+    fades: tl.constexpr,
+) -> tl.tensor:
+    """This program's pixels, by the field as it is at `row` and `column`."""
+    first, first_spline, second, second_spline = sources
+    rows, columns, height, width = sizes
+    _, at, y, x, real = pixels(height, width)
+    area = rows * columns
+    for layer in tl.static_range(layers):
+        share = between_cells(field + (5 * layer + 4) * area, rows, columns, row, column)
+        value = tl.zeros([RUN], tl.float32)
+        for side in tl.static_range(2):
+            flow = field + (5 * layer + 2 * side) * area
+            to_x = x + between_cells(flow, rows, columns, row, column) * (width / columns)
+            to_y = y + between_cells(flow + area, rows, columns, row, column) * (height / rows)
+            plane = second_spline if side else first_spline
+            found = value_at(plane, to_y, to_x, height, width, False, False)
+            value += found * (share if side else 1 - share)
+        if layer == 0:
+            total, first_share = value, share
+        else:
+            total += between_cells(field + 10 * area, rows, columns, row, column) * (value - total)
+    if fades:
+        unmoved = tl.load(first + at, real, 0).to(tl.float32)
+        unmoved += first_share * (tl.load(second + at, real, 0).to(tl.float32) - unmoved)
+        fade = between_cells(field + (6 * layers - 1) * area, rows, columns, row, column)
+        total += fade * (unmoved - total)
+    return total
+
+
+@kernel
 def compose(
     first: tl.tensor,
     first_spline: tl.tensor,
@@ -113,30 +159,27 @@ def compose(
     width: int,
     layers: tl.constexpr,
     fades: tl.constexpr,
+    seams: tl.constexpr,
     peak: tl.constexpr,
 ) -> None:
     _, at, y, x, real = pixels(height, width)
-    area = rows * columns
-    for layer in tl.static_range(layers):
-        share = enlarged(field + (5 * layer + 4) * area, rows, columns, y, x, height, width)
-        value = tl.zeros([RUN], tl.float32)
-        for side in tl.static_range(2):
-            flow = field + (5 * layer + 2 * side) * area
-            to_x = x + enlarged(flow, rows, columns, y, x, height, width) * (width / columns)
-            to_y = y + enlarged(flow + area, rows, columns, y, x, height, width) * (height / rows)
-            plane = second_spline if side else first_spline
-            found = value_at(plane, to_y, to_x, height, width, False, False)
-            value += found * (share if side else 1 - share)
-        if layer == 0:
-            total, first_share = value, share
-        else:
-            opacity = enlarged(field + 10 * area, rows, columns, y, x, height, width)
-            total += opacity * (value - total)
-    if fades:
-        unmoved = tl.load(first + at, real, 0).to(tl.float32)
-        unmoved += first_share * (tl.load(second + at, real, 0).to(tl.float32) - unmoved)
-        fade = enlarged(field + (6 * layers - 1) * area, rows, columns, y, x, height, width)
-        total += fade * (unmoved - total)
+    sources, sizes = (first, first_spline, second, second_spline), (rows, columns, height, width)
+    y, x = among_cells(y, rows, height), among_cells(x, columns, width)
+    total = blend(sources, field, sizes, y, x, layers, fades)
+    if seams:
+        spread = tl.zeros([RUN], tl.float32)
+        for channel in tl.static_range(4):
+            a, b, c, d = four_cells(field + channel * rows * columns, rows, columns, y, x)
+            most = tl.maximum(tl.maximum(a, b), tl.maximum(c, d))
+            spread = tl.maximum(spread, most - tl.minimum(tl.minimum(a, b), tl.minimum(c, d)))
+        if tl.max(spread, 0) > SEAM:
+            remade = tl.zeros([RUN], tl.float32)
+            for corner in range(4):
+                row, column = tl.floor(y) + corner // 2, tl.floor(x) + corner % 2
+                nearness = (1 - tl.abs(y - row)) * (1 - tl.abs(x - column))
+                row, column = within(row, rows), within(column, columns)
+                remade += nearness * blend(sources, field, sizes, row, column, layers, fades)
+            total = tl.where(spread > SEAM, remade, total)
     if peak > 0:
         total = tl.minimum(tl.maximum(total, 0.0), peak) + 0.5
     tl.store(out + at, total, real)
