@@ -1,6 +1,7 @@
 """Keeping a long job's memory flat, where the allocator is glibc's."""
 
 import ctypes
+import os
 import platform
 import time
 from collections.abc import Iterable, Iterator
@@ -18,8 +19,10 @@ def share_one_heap() -> None:
     if _glibc:
         _glibc.mallopt(_ARENA_MAX, 1)
         # Memory that goes back to the system after each frame is slow to get again.
-        _glibc.mallopt(_MMAP_THRESHOLD, 32 << 20)
         _glibc.mallopt(_TRIM_THRESHOLD, 512 << 20)
+        # But large blocks would leave large holes in the heap, and torch can get huge pages fast.
+        _glibc.mallopt(_MMAP_THRESHOLD, 4 << 20)
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 def trimming(items: Iterable[Item]) -> Iterator[Item]:
