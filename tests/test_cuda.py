@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from slowmo.metrics import depth_errors
-from slowmo.model import checkpoint
+from slowmo.model import checkpoint, fusion
 from slowmo.model.depth import Geometry
 from slowmo.model.engine import Engine
 from slowmo.model.planes import Kind
@@ -51,7 +51,8 @@ def test_replayed_graphs_give_the_frames_of_the_cpu(quality, precision, peak):
 
 @pytest.mark.parametrize("quality", ["balanced", "best"])
 @pytest.mark.parametrize("fused", [False, True])
-def test_threads_with_their_own_graphs_give_the_frames_of_the_cpu(quality, fused):
+def test_threads_with_their_own_graphs_give_the_frames_of_the_cpu(quality, fused, monkeypatch):
+    monkeypatch.setattr(fusion.backend("cuda"), "compiled", lambda: False)
     frames = pan(512, 256, 6, 5, 255)
     expected = halfway_frames(Engine(None, quality, "cpu"), frames, 255)
     engine = Engine(None, quality, "cuda")

@@ -10,6 +10,8 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
+from slowmo.model import fusion
+
 Result = TypeVar("Result")
 
 PLAIN_CALLS = 2
@@ -83,7 +85,8 @@ class Recording:
         arguments = with_tensors(arguments, torch.clone)
         self.inputs = tensors_in(arguments)
         self.held: list[Callable[[], Tensor | None]] = [lambda: None] * len(self.inputs)
-        self.graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        # Not on a stream that does other work: freeing a frame, on any thread, can touch that one.
+        self.graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(priority=-1)
         with _RECORDING, torch.cuda.graph(self.graph, None, stream, "thread_local"):
             self.result = function(*arguments)
         unique = {id(tensor): tensor for tensor in tensors_in(self.result)}
@@ -115,7 +118,7 @@ class Replayed(threading.local, Generic[Result]):
     def __call__(self, *arguments: Any) -> Result:
         given: list[Tensor] = []
         layout = repr(with_tensors(arguments, given.append))
-        shapes = layout, *((tensor.shape, tensor.dtype) for tensor in given)
+        shapes = layout, fusion.active(), *((tensor.shape, tensor.dtype) for tensor in given)
         if shapes not in self.known and len(self.known) >= MOST_SHAPES:
             self.known.clear()
         known = self.known.get(shapes, 0)

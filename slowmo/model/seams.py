@@ -52,4 +52,5 @@ def with_seams(plane: Tensor, first: Source, second: Source, field: Tensor) -> T
                 start, end = (source.pixels.float().flatten()[at] for source in (first, second))
                 value = torch.lerp(value, torch.lerp(start, end, cell[4]), cell[LAYER])
             total += row_weight[y] * column_weight[x] * value
-    return plane.put(at, torch.where(seam[at], total, plane.flatten()[at]))
+    pixels = plane.flatten()
+    return pixels.scatter(0, at, torch.where(seam[at], total, pixels[at])).view_as(plane)

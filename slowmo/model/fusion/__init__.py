@@ -17,7 +17,7 @@ from torch import Tensor
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-PIXELS_THAT_REPAY_COMPILING = {"cpu": 100e6, "cuda": 10e9}
+PIXELS_THAT_REPAY_COMPILING = {"cpu": 100e6, "cuda": 2e9}
 """Making this many with torch loses about the time that the kernels take to compile."""
 
 _BACKEND: ContextVar[ModuleType | None] = ContextVar("fusion", default=None)
@@ -38,8 +38,8 @@ def repaid(device_type: str, pixels: float) -> bool:
     """Whether work of this size is quicker with the kernels, counting the wait for them."""
     if pixels >= PIXELS_THAT_REPAY_COMPILING.get(device_type, 0):
         return True
-    # Even from its cache, Triton takes seconds to load.
-    return device_type == "cpu" and import_module(f"{__name__}.cpu").compiled()
+    kernels = backend(device_type)
+    return kernels is not None and kernels.compiled()
 
 
 def active() -> bool:

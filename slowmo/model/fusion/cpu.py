@@ -1,4 +1,4 @@
-"""The CPU's stand-ins: tensors to and from the loops in `cpu_loops`."""
+"""The CPU's stand-ins: tensors to and from numba's loops."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.compose import Source
-from slowmo.model.fusion import cpu_loops as loops
+from slowmo.model.fusion import cpu_kernels as kernels
+from slowmo.model.fusion import cpu_splines as splines
 from slowmo.model.seams import has_seams
 from slowmo.model.spline import MARGIN
 
@@ -18,7 +19,7 @@ _THREADS = ThreadPoolExecutor(thread_name_prefix="slowmo-warp")
 
 def compiled() -> bool:
     """Whether an earlier run left this version's loops on disk."""
-    folder, written = Path(loops.warp.stats.cache_path), Path(loops.__file__).stat().st_mtime
+    folder, written = Path(kernels.warp.stats.cache_path), Path(splines.__file__).stat().st_mtime
     return any(file.stat().st_mtime > written for file in folder.glob("*.compose_rows*.nbi"))
 
 
@@ -29,21 +30,21 @@ def _array(tensor: Tensor) -> np.ndarray:
 def bilinear(source: Tensor, flow: Tensor, zeros: bool) -> Tensor:
     out = torch.empty(*source.shape[:2], *max(flow.shape[-2:], source.shape[-2:]))
     for each in zip(_array(source), _array(flow), out.numpy(), strict=True):
-        loops.warp(*each, zeros)
+        kernels.warp(*each, zeros)
     return out
 
 
 def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
     out = torch.empty(len(first), (2 * radius + 1) ** 2, *first.shape[2:])
     for each in zip(_array(first), _array(F.pad(second, [radius] * 4)), out.numpy(), strict=True):
-        loops.correlate(*each)
+        kernels.correlate(*each)
     return out
 
 
 def compare(first: Tensor, second: Tensor) -> Tensor:
     out = torch.empty(len(first), 33, first.shape[2] // 4, first.shape[3] // 4)
     for each in zip(_array(first[:, 0]), _array(second[:, 0]), out.numpy(), strict=True):
-        loops.compare(*each)
+        kernels.compare(*each)
     out[:, -1].log_().mul_(0.4).add_(2)
     return out
 
@@ -51,7 +52,7 @@ def compare(first: Tensor, second: Tensor) -> Tensor:
 def fit_spline(pictures: Tensor) -> Tensor:
     out = torch.empty(*pictures.shape[:2], *(side + 2 * MARGIN for side in pictures.shape[2:]))
     for each in zip(pictures.flatten(0, 1), out.flatten(0, 1), strict=True):
-        loops.fit_spline(*(plane.contiguous().numpy() for plane in each))
+        splines.fit_spline(*(plane.contiguous().numpy() for plane in each))
     return out
 
 
@@ -62,7 +63,7 @@ def compose_plane(first: Source, second: Source, field: Tensor, peak: float) -> 
 
     def fill(band: int) -> None:
         start, stop = (len(plane) * edge // bands for edge in (band, band + 1))
-        loops.compose_rows(
+        splines.compose_rows(
             *arrays, values, has_seams(field, first), peak, start, stop, plane.numpy()
         )
 

@@ -1,5 +1,6 @@
 """CUDA's stand-ins: tensors to and from Triton's kernels. The classes have gradients too."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +14,11 @@ from slowmo.model.fusion import cuda_splines as splines
 from slowmo.model.seams import has_seams
 from slowmo.model.spline import MARGIN
 from slowmo.model.warp import resize_flow
+
+
+def compiled() -> bool:
+    """Whether an earlier run left the kernels on disk."""
+    return any(Path(triton.knobs.cache.dir).glob("*/compose.cubin"))
 
 
 def _planar(pictures: Tensor) -> tuple[Tensor, int]:
