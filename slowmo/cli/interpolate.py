@@ -7,6 +7,7 @@ import typer
 
 from slowmo.cli import common
 from slowmo.errors import SlowmoError, UsageError
+from slowmo.render.memory import keep_large_blocks_apart
 
 
 def _text(metavar: str, help: str) -> typer.models.OptionInfo:
@@ -92,6 +93,8 @@ def interpolate(
         raise UsageError("torchrun's workers share one input: run it once for each.")
     if launcher_rank():
         quiet, as_json = True, False
+    if quality != "best":  # It has too many large blocks to get each anew.
+        keep_large_blocks_apart()
     session = Session(Options.parse(**keywords), protected=inputs)
     failed = False
     for source in inputs:

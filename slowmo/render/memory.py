@@ -19,9 +19,14 @@ def share_one_heap() -> None:
     if _glibc:
         _glibc.mallopt(_ARENA_MAX, 1)
         # Memory that goes back to the system after each frame is slow to get again.
+        _glibc.mallopt(_MMAP_THRESHOLD, 32 << 20)
         _glibc.mallopt(_TRIM_THRESHOLD, 512 << 20)
-        # But large blocks would leave large holes in the heap, and torch can get huge pages fast.
-        _glibc.mallopt(_MMAP_THRESHOLD, 4 << 20)
+
+
+def keep_large_blocks_apart() -> None:
+    """They leave large holes in the heap. Huge pages, if set before torch runs, make it cheap."""
+    if _glibc:
+        _glibc.mallopt(_MMAP_THRESHOLD, 8 << 20)
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
