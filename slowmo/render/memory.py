@@ -26,7 +26,7 @@ def share_one_heap() -> None:
 def keep_large_blocks_apart() -> None:
     """They leave large holes in the heap. Huge pages, if set before torch runs, make it cheap."""
     if _glibc:
-        _glibc.mallopt(_MMAP_THRESHOLD, 8 << 20)
+        _glibc.mallopt(_MMAP_THRESHOLD, 4 << 20)
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
