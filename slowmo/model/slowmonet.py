@@ -25,6 +25,8 @@ SHAPES = {
 }
 STANDARD_DEFINITION = 450_000
 ULTRA_HD = 9_000_000
+FADING_REACH = 24
+"""Motion of this many cells of the refined field halves the fading."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +141,10 @@ class SlowmoNet(Network):
         flows = flows + 0.5 * lean.tanh() * disagreement + reach(t) * residual
         flows = flows * torch.sigmoid(6 - 2 * stop)
         share = 2 * share + torch.logit(t, 1e-4)
-        return torch.cat([flows, share.sigmoid(), torch.tanh(fade / 2)], 1), share
+        # Far from where it started, a thing would fade to what lies behind it, and look like glass.
+        travel = length((flows[:, 2:] - flows[:, :2]).detach()) / FADING_REACH
+        fade = torch.tanh(fade / 2) / (1 + travel.square())
+        return torch.cat([flows, share.sigmoid(), fade], 1), share
 
     def _polish(
         self, paths: Paths, t: Tensor, flows: Tensor, share: Tensor, evidence: list[Tensor]

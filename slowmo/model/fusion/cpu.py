@@ -56,6 +56,13 @@ def fit_spline(pictures: Tensor) -> Tensor:
     return out
 
 
+def read_spline(spline: Tensor, flow: Tensor) -> Tensor:
+    out = torch.empty(*spline.shape[:2], *flow.shape[2:])
+    for each in zip(_array(spline), _array(flow), out.numpy(), strict=True):
+        splines.read_spline(*each)
+    return out
+
+
 def compose_plane(first: Source, second: Source, field: Tensor, peak: float) -> Tensor:
     plane = torch.empty(first.pixels.shape[2:], dtype=first.pixels.dtype)
     arrays = [part[0, 0].contiguous().numpy() for part in (*first, *second) if part is not None]

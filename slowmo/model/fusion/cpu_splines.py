@@ -104,6 +104,19 @@ def _read_row(spline: Any, y: int, flow_x: Any, flow_y: Any, scratch: Any, out: 
 
 
 @kernel
+def _scratch(width: int) -> tuple[Any, ...]:
+    return np.empty(width, uint32), np.empty((6, width), float32), np.empty(4 * width, float32)
+
+
+@kernel
+def read_spline(spline: Any, flow: Any, out: Any) -> None:
+    scratch = _scratch(out.shape[2])
+    for channel in range(len(out)):
+        for y in range(out.shape[1]):
+            _read_row(spline[channel], y, flow[0, y], flow[1, y], scratch, out[channel, y])
+
+
+@kernel
 def _find_seams(field: Any, top: int, left: Any, spread: Any, found: Any) -> int:
     """List the pixels that lie on a seam between two rows of cells, and count them."""
     last, count = field.shape[2] - 1, 0
@@ -167,7 +180,7 @@ def compose_rows(
     """Fill `out[start:stop]`."""
     (height, width), layers = out.shape, len(field) // 5
     enlarger, rows = enlarger_for(field, height, width), np.empty((9, width), float32)
-    scratch = np.empty(width, uint32), np.empty((6, width), float32), np.empty(4 * width, float32)
+    scratch = _scratch(width)
     early, late, blend = rows[0], rows[1], rows[2]
     found, count, searched = np.empty(width, int32), 0, -1
     for y in range(start, stop):
