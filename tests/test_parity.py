@@ -12,8 +12,8 @@ import torch
 
 import slowmo
 
-DATA = Path(os.environ.get("SLOWMO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs data: set SLOWMO_TEST_DATA")
+DATA = Path(os.environ.get("SLOWMO_DATA", Path(__file__).parents[2] / "shared" / "data"))
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs data: set SLOWMO_DATA")
 
 
 def seeded_tensor(name, shape, gain):
