@@ -81,7 +81,7 @@ class Engine:
                 weight.data = weight.data.to(self.precision)
         self._runner = network
         self._expected = 0.0
-        self._fused = True
+        self._repaid = functools.lru_cache(1)(fusion.repaid)
         self._encode = self._accelerated(network.encode)
         self._match = self._accelerated(network.match)
         self._bend = self._accelerated(network.bend)
@@ -96,11 +96,12 @@ class Engine:
     def expect(self, pixels: float) -> None:
         """Announce work. Kernels are not compiled until all that was announced would repay it."""
         self._expected += pixels
-        self._fused = fusion.repaid(self.device.type, self._expected)
 
     @contextmanager
     def _running(self, planes: Planes) -> Iterator[None]:
-        fuse = self._ours and self._fused and planes[0].numel() >= FEWEST_FUSED_PIXELS
+        fuse = self._ours and planes[0].numel() >= FEWEST_FUSED_PIXELS
+        if fuse and self._expected:
+            fuse = self._repaid(self.device.type, self._expected)
         with (
             torch.inference_mode(),
             own_stream(self.device),
