@@ -1,6 +1,7 @@
 """Each compiled stand-in against the torch function that defines it, and that against answers."""
 
 import os
+from functools import partial
 
 import pytest
 import torch
@@ -8,11 +9,13 @@ import torch.nn.functional as F
 
 from slowmo.model import fusion
 from slowmo.model.blocks import (
+    Hourglass,
     Residual,
     best_matches,
     compare,
     correlate,
     halving,
+    local_mean,
     squash,
     summarise,
 )
@@ -101,12 +104,62 @@ def test_fused_evidence_equals_torch(both, seed):
     agree(both(correlate, first, second, 1 + seed % 2))
     agree(both(compare, *torch.rand(2, 2, 1, 4 * height, 4 * width)))
     agree(both(squash, 9 * first))
+    agree(both(local_mean, first, 3 + 2 * seed))
     agree(both(lambda *two: torch.cat(summarise(*two), 1), first[:, :9], torch.randn(2, 9)))
     near = first.roll(1, 3) + 0.1 * second
     agree(both(lambda *keys: torch.cat(best_matches(*keys), 1), first, near), 5e-3)
-    with torch.no_grad():
-        for layer in (Residual(16), halving(16, 8, 3)):
-            agree(both(lambda layer, maps: layer(maps), layer, first), 2e-3)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("seed", range(5))
+def test_fused_layers_equal_torch(both, seed):
+    def apply(layer, *maps):
+        return layer(*maps)
+
+    size = random_size(seed)
+    maps = torch.randn(2, 32, *size)
+    for layer in (Residual(32), Residual(32, 2), halving(32, 8, 3)):
+        agree(both(apply, layer, maps), 3e-3)
+    hourglass = Hourglass(7, 3, (32, 1, 48 - 8 * (seed % 2), 1))
+    hourglass.head.weight.normal_(0, 0.1)
+    agree(both(apply, hourglass, maps[:, :2], maps[:, 9:14]), 3e-3)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_cpus_loops_share_large_work_among_threads(threads, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    hourglass, maps = Hourglass(16, 3, (16, 1, 32, 2)), torch.randn(3, 16, 70, 91)
+    hourglass.head.weight.normal_(0, 0.1)
+    keys = F.normalize(maps, dim=1)
+
+    def run():
+        found = best_matches(keys, keys.roll((3, -5), (2, 3)))
+        return torch.cat([hourglass(maps), correlate(keys, keys.flip(0), 4), *found], 1)
+
+    with fusion.enabled():
+        fused = run()
+    agree((run(), fused))
+    assert fused[0, -3:, 30, 30].tolist() == pytest.approx([-5, 3, 1])
+
+
+@torch.no_grad()
+def test_a_layer_that_has_learned_more_runs_with_its_new_weights():
+    layer, maps = Residual(16), torch.ones(1, 16, 5, 5)
+    layer.bias.zero_()
+    with fusion.enabled():
+        for weight in (1.0, 2.0):
+            layer.weight.fill_(weight)
+            assert layer(maps)[0, 0, 2, 2] == pytest.approx(1 + 9 * 16 * weight, abs=0.01)
+
+
+def test_a_layer_that_is_learning_keeps_its_gradient():
+    layer = Residual(16)
+    with fusion.enabled():
+        layer(torch.ones(1, 16, 5, 5)).sum().backward()
+    assert layer.bias.grad.min() > 0
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
@@ -123,6 +176,15 @@ def test_fused_gradients_equal_torch(both, seed):
         return read_spline(fit_spline(picture.to(flow.device)), flow)
 
     agree(both(slopes, read, torch.randn_like(picture), 2 * torch.randn(2, 2, *size)), 1e-3)
+
+
+def test_the_cpus_spline_has_a_gradient_by_the_picture_too():
+    torch.manual_seed(0)
+    picture, flow = torch.rand(2, 3, 9, 11).requires_grad_(), 4 * torch.randn(2, 2, 9, 11)
+    weights = torch.randn_like(picture)
+    with fusion.enabled():
+        fused = torch.autograd.grad(spline_warp(picture, flow), picture, weights)
+    agree((torch.autograd.grad(spline_warp(picture, flow), picture, weights), fused))
 
 
 @pytest.mark.parametrize(

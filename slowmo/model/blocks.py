@@ -17,14 +17,14 @@ TILE, LEAP = 8, 12
 
 
 @fusable
-def activated(layer: nn.Conv2d, input: Tensor, skip: Tensor | None, weight: Tensor) -> Tensor:
-    hidden = layer._conv_forward(input, weight, layer.bias)
-    return F.leaky_relu_(hidden if skip is None else hidden.add_(skip), SLOPE)
+def activated(layer: nn.Conv2d, input: Tensor, residual: bool) -> Tensor:
+    hidden = layer._conv_forward(input, layer.weight, layer.bias)
+    return F.leaky_relu_(hidden.add_(input) if residual else hidden, SLOPE)
 
 
 class Activated(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        return activated(self, input, None, self.weight)
+        return activated(self, input, False)
 
 
 class Residual(nn.Conv2d):
@@ -32,19 +32,34 @@ class Residual(nn.Conv2d):
         super().__init__(width, width, 3, padding=dilation, dilation=dilation)
 
     def forward(self, input: Tensor) -> Tensor:
-        return activated(self, input, input, self.weight)
+        return activated(self, input, True)
 
 
 def halving(inputs: int, outputs: int, kernel: int = 4) -> nn.Sequential:
     return nn.Sequential(Activated(inputs, outputs, kernel, 2, 1))
 
 
-def mix_channels(planar: Tensor, *layers: nn.Conv2d) -> tuple[Tensor, ...]:
-    """1 x 1 convolutions as one matrix product, which turns planes channels-last for free."""
-    weight = torch.cat([layer.weight.flatten(1) for layer in layers])
-    bias = torch.cat([cast(Tensor, layer.bias) for layer in layers])
-    mixed = torch.baddbmm(bias, planar.flatten(2).mT, weight.T.expand(len(planar), -1, -1))
-    return mixed.unflatten(1, planar.shape[2:]).permute(0, 3, 1, 2).chunk(len(layers), 1)
+@fusable
+def gated(read: nn.Conv2d, gate: nn.Conv2d, *evidence: Tensor) -> Tensor:
+    """Two 1 x 1 convolutions, multiplied: that gives "gradient times difference", a sub-pixel cue.
+
+    They run as one matrix product, which turns planes channels-last for free.
+    """
+    weight = torch.cat([read.weight, gate.weight]).flatten(1)
+    bias = torch.cat([cast(Tensor, read.bias), cast(Tensor, gate.bias)])
+    count, _, *size = evidence[0].shape
+    mixed = torch.baddbmm(
+        bias, torch.cat(evidence, 1).flatten(2).mT, weight.T.expand(count, -1, -1)
+    )
+    value, gain = mixed.unflatten(1, size).permute(0, 3, 1, 2).chunk(2, 1)
+    return torch.addcmul(value, value, gain)
+
+
+@fusable
+def add_enlarged(hidden: Tensor, small: Tensor) -> Tensor:
+    """A stand-in may overwrite `hidden`."""
+    with torch.autocast(hidden.device.type, enabled=False):  # It would widen this to float32.
+        return hidden + F.interpolate(small, hidden.shape[-2:], mode="bilinear")
 
 
 class Planar(nn.Conv2d):
@@ -80,20 +95,19 @@ class Hourglass(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, *evidence: Tensor) -> Tensor:
-        read, gate = mix_channels(torch.cat(evidence, 1), self.read, self.gate)
-        # A product in the first layer gives "gradient times difference", the sub-pixel cue.
-        hidden = torch.addcmul(read, read, gate)
-        del read, gate
-        hidden = self.before(hidden)
-        inner = self.inner(hidden)
-        with torch.autocast(hidden.device.type, enabled=False):  # It would widen this to float32.
-            hidden = hidden + F.interpolate(inner, hidden.shape[-2:], mode="bilinear")
+        hidden = self.before(gated(self.read, self.gate, *evidence))
+        hidden = add_enlarged(hidden, self.inner(hidden))
         return self.head(self.after(hidden))
 
 
 def length(flow: Tensor) -> Tensor:
     """Of a flow that needs no gradient; torch's own `norm` is slow across planes."""
     return flow.square().sum(1, keepdim=True).sqrt()
+
+
+@fusable
+def local_mean(flow: Tensor, side: int) -> Tensor:
+    return F.avg_pool2d(flow, side, 1, side // 2, count_include_pad=False)
 
 
 @fusable

@@ -14,6 +14,7 @@ from slowmo.model.blocks import (
     correlate,
     halving,
     length,
+    local_mean,
     squash,
     summarise,
 )
@@ -101,7 +102,7 @@ class Matcher(nn.Module):
         scores = correlate(keys, warp(other, guess, padding="zeros"), self.radius).float()
         contrast, typical, peak, best = summarise(scores, self.offsets)
         standing = (keys * other).sum(1, keepdim=True)
-        surroundings = F.avg_pool2d(guess, 5, 1, 2, count_include_pad=False)
+        surroundings = local_mean(guess, 5)
         if self.leaps:
             leap, score = best_matches(keys.detach(), other.detach())
             astray = length(round_trip(leap))

@@ -1,10 +1,9 @@
 """Where pixels are between two frames: curved paths, and the flows carried along them."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from slowmo.model.blocks import Hourglass
+from slowmo.model.blocks import Hourglass, local_mean
 from slowmo.model.network import Neighbour
 from slowmo.model.warp import resize, round_trip, splat, swap, warp
 
@@ -45,7 +44,7 @@ class Curvature(nn.Module):
         near = torch.cat(ends)
         far = warp(swap(near), cell * flow)
         measured = torch.cat([near[:, :2], far[:, :2]], 1)
-        smoothed = F.avg_pool2d(measured, 7, 1, 3, count_include_pad=False)
+        smoothed = local_mean(measured, 7)
         vectors = torch.cat([measured, smoothed, flow], 1)
         pairs = vectors.unflatten(1, (5, 2))
         directions = pairs * torch.rsqrt(pairs.square().sum(2, keepdim=True) + 1e-4)

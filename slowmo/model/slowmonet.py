@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.blocks import CELL, Hourglass, compare, length, squash
+from slowmo.model.blocks import CELL, Hourglass, compare, length, local_mean, squash
 from slowmo.model.compose import LAYER, Sampling, layer_count
 from slowmo.model.flow import CONTEXT, Encoder, FlowEstimator
 from slowmo.model.network import Features, Motion, Neighbour, Network
@@ -122,7 +122,7 @@ class SlowmoNet(Network):
         guess = flows.detach()
         evidence = [
             squash(2 * arrivals),
-            squash(guess - F.avg_pool2d(guess, 3, 1, 1, count_include_pad=False)),
+            squash(guess - local_mean(guess, 3)),
             length(squash(guess[:, 2:] - guess[:, :2])) / 2,
             4 * time - 2,
         ]
@@ -151,7 +151,7 @@ class SlowmoNet(Network):
     ) -> Tensor:
         """A field of two layers, at the view's size."""
         speed = (flows[:, 2:] - flows[:, :2]).detach()
-        relief = squash(speed - F.avg_pool2d(speed, 5, 1, 2, count_include_pad=False))
+        relief = squash(speed - local_mean(speed, 5))
         detail = F.pixel_unshuffle(torch.cat([relief, 4 * (share.sigmoid() - t)], 1).detach(), 2)
         update = self.polisher(*evidence, *aligned(paths, flows.detach(), spline_warp), detail)
         parts = F.pixel_shuffle(update, CELL).split([4, 2, 1, 4, 1, 1, 1], 1)

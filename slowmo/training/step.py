@@ -35,7 +35,7 @@ class Step:
         replayed = self.rate.is_cuda and lesson.replayable and not shared
         self.stream = torch.cuda.Stream(self.device) if replayed else None
         self.graph: torch.cuda.CUDAGraph | None = None
-        self.fused = self.rate.is_cuda and lesson.fusable
+        self.fused = self.rate.is_cpu or (self.rate.is_cuda and lesson.fusable)
         self.taken = 0
 
     def _run(self) -> None:

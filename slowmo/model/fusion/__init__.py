@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -55,18 +55,28 @@ def enabled(on: bool = True, device_type: str = "cpu") -> Iterator[None]:
         _BACKEND.reset(token)
 
 
+def _learns(argument: object) -> bool:
+    if isinstance(argument, nn.Module):
+        return any(map(_learns, argument.parameters()))
+    return isinstance(argument, Tensor) and argument.requires_grad
+
+
 def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Give way to a stand-in while fusion is on, unless a gradient is needed that it lacks."""
+    """Give way to a stand-in while fusion is on, unless a gradient is needed that it lacks.
+
+    A stand-in returns NotImplemented for a case that it leaves to torch.
+    """
+
+    plain: Callable[..., Result] = function
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Result:
         stand_in: Any = getattr(_BACKEND.get(), function.__name__, function)
         if hasattr(stand_in, "backward"):
             stand_in = stand_in.apply
-        elif torch.is_grad_enabled() and any(
-            isinstance(each, Tensor) and each.requires_grad for each in arguments
-        ):
+        elif torch.is_grad_enabled() and any(map(_learns, arguments)):
             stand_in = function
-        return stand_in(*arguments)
+        result = stand_in(*arguments)
+        return plain(*arguments) if result is NotImplemented else result
 
     return run  # type: ignore[return-value]

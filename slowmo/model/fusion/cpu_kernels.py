@@ -9,12 +9,14 @@ import numba
 import numpy as np
 from numpy import float32, int32, uint32
 
-kernel: Any = numba.njit(
-    cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy"
-)
+_OPTIONS: Any = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
+_PART: Any = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+kernel: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)
+inlined: Any = numba.njit(**_PART, **_OPTIONS)
+"""For a part of a kernel. Python can't call it, which saves compiling."""
 
 
-@kernel
+@inlined
 def enlarger_for(field: Any, height: int, width: int) -> tuple[Any, ...]:
     """The tables and buffers with which `enlarged_row` resizes a field or a flow."""
     channels, rows, columns = field.shape
@@ -30,7 +32,7 @@ def enlarger_for(field: Any, height: int, width: int) -> tuple[Any, ...]:
     return left, share, scales, widened, held, np.empty((channels, width), float32)
 
 
-@kernel
+@inlined
 def enlarged_row(field: Any, y: int, height: int, enlarger: Any) -> Any:
     left, share, scales, widened, held, line = enlarger
     channels, rows, columns = field.shape
@@ -52,14 +54,14 @@ def enlarged_row(field: Any, y: int, height: int, enlarger: Any) -> Any:
     return line
 
 
-@kernel
+@inlined
 def within(value: Any, most: Any) -> Any:
     """Written so that a NaN ends up inside too."""
     value = value if value > 0 else float32(0)
     return value if value < most else most
 
 
-@kernel
+@inlined
 def _taps(
     flow: Any,
     start: float,
@@ -112,25 +114,6 @@ def warp(source: Any, flow: Any, out: Any, zeros: bool) -> None:
 
 
 @kernel
-def correlate(first: Any, padded: Any, out: Any) -> None:
-    """Takes channels four at a time, so there must be a multiple of four."""
-    channels, height, width = first.shape
-    window = padded.shape[1] - height + 1
-    for y in range(height):
-        for offset in range(window * window):
-            row, shift, target = y + offset // window, np.uint64(offset % window), out[offset, y]
-            target[:] = 0
-            for c in range(0, channels, 4):
-                for x in range(np.uint64(width)):
-                    target[x] += (
-                        first[c, y, x] * padded[c, row, x + shift]
-                        + first[c + 1, y, x] * padded[c + 1, row, x + shift]
-                        + first[c + 2, y, x] * padded[c + 2, row, x + shift]
-                        + first[c + 3, y, x] * padded[c + 3, row, x + shift]
-                    )
-
-
-@kernel
 def compare(first: Any, second: Any, out: Any) -> None:
     """For cells of 4 x 4 pixels. The last channel is left as the energy, before its logarithm."""
     _, height, width = out.shape
@@ -155,3 +138,62 @@ def compare(first: Any, second: Any, out: Any) -> None:
             target = out[channel, y]
             for x in range(width):
                 target[x] *= gain[x]
+
+
+@kernel
+def summarise(scores: Any, offsets: Any, out: Any) -> None:
+    count, height, width = scores.shape
+    total = np.empty(width, float32)
+    for y in range(height):
+        typical, peak = out[count, y], out[count + 1, y]
+        across, down = out[count + 2, y], out[count + 3, y]
+        for x in range(width):
+            typical[x], peak[x], across[x], down[x], total[x] = 0, -np.inf, 0, 0, 0
+        for n in range(count):
+            row, share = scores[n, y], float32(1 / count)
+            for x in range(width):
+                typical[x] += row[x] * share
+                peak[x] = max(row[x], peak[x])
+        for n in range(count):
+            row, contrast, right, below = scores[n, y], out[n, y], offsets[0, n], offsets[1, n]
+            for x in range(width):
+                contrast[x] = float32(3) * (row[x] - typical[x])
+            for x in range(width):
+                likelihood = _fall_off(float32(16) * (peak[x] - row[x]))
+                total[x] += likelihood
+                across[x] += likelihood * right
+                down[x] += likelihood * below
+        for x in range(width):
+            across[x], down[x] = across[x] / total[x], down[x] / total[x]
+
+
+@inlined
+def _fall_off(distance: Any) -> Any:
+    """exp(-distance), as a series for its sixteenth root: a call to exp would not vectorise."""
+    small, value = within(distance, float32(24)) * float32(-1 / 16), float32(1)
+    for term in range(7, 0, -1):
+        value = float32(1) + value * small * float32(1 / term)
+    for _ in range(4):
+        value *= value
+    return value
+
+
+@kernel
+def local_mean(source: Any, side: int, out: Any) -> None:
+    (channels, height, width), reach = source.shape, side // 2
+    sums, counts = np.zeros(width + 2 * reach, float32), np.empty(width, float32)
+    for x in range(width):
+        counts[x] = min(x + reach + 1, width) - max(x - reach, 0)
+    for channel in range(channels):
+        for y in range(height):
+            top, bottom, target = max(y - reach, 0), min(y + reach + 1, height), out[channel, y]
+            for x in range(np.uint64(width)):
+                sums[x + np.uint64(reach)], target[x] = 0, 0
+            for row in range(top, bottom):
+                for x in range(np.uint64(width)):
+                    sums[x + np.uint64(reach)] += source[channel, row, x]
+            for shift in range(np.uint64(side)):
+                for x in range(np.uint64(width)):
+                    target[x] += sums[x + shift]
+            for x in range(width):
+                target[x] /= counts[x] * float32(bottom - top)

@@ -5,16 +5,14 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
 from numpy import float32, int32, uint32
 
-from slowmo.model.fusion.cpu_kernels import enlarged_row, enlarger_for, kernel, within
+from slowmo.model.fusion.cpu_kernels import enlarged_row, enlarger_for, inlined, kernel, within
+from slowmo.model.fusion.cpu_lanes import address, intrinsic, repeated
 from slowmo.model.seams import SEAM
 from slowmo.model.spline import MARGIN, POLE, REACH, SPANS, side_weight
 
 _SIDES = tuple(float32(side_weight(span)) for span in SPANS)
-
-_intrinsic: Any = intrinsic
 
 
 @kernel
@@ -49,7 +47,7 @@ def fit_spline(source: Any, out: Any) -> None:
             target[x] = rest * target[x] + pole * below[x]
 
 
-@kernel
+@inlined
 def _weights(offset: float) -> tuple[Any, Any, Any, Any]:
     rest, sixth, least = float32(1) - offset, float32(1 / 6), float32(1 / 42)
     first, last = rest * (rest * rest * sixth + least), offset * (offset * offset * sixth + least)
@@ -58,7 +56,7 @@ def _weights(offset: float) -> tuple[Any, Any, Any, Any]:
     return first, second, float32(1) - first - second - last, last
 
 
-@_intrinsic
+@intrinsic
 def _mix_rows(_: Any, pixels: Any, at: Any, stride: Any, weights: Any, out: Any, to: Any) -> Any:
     """`out[to:to + 4]` = the weighted sum of four rows of four pixels. LLVM won't vectorise it."""
 
@@ -67,14 +65,11 @@ def _mix_rows(_: Any, pixels: Any, at: Any, stride: Any, weights: Any, out: Any,
         four = ir.VectorType(ir.FloatType(), 4)
 
         def place(array: Any, index: Any) -> Any:
-            data = context.make_array(signature.args[0])(context, builder, array).data
-            return builder.bitcast(builder.gep(data, [index]), four.as_pointer())
+            return address(context, builder, signature.args[0], array, index, four)
 
         total = four([-0.0] * 4)
         for row in range(4):
-            weight, spread = builder.extract_value(weights, row), four(ir.Undefined)
-            for lane in range(4):
-                spread = builder.insert_element(spread, weight, ir.IntType(32)(lane))
+            spread = repeated(builder, builder.extract_value(weights, row), four)
             taps = builder.load(place(pixels, at), align=4)
             term = builder.fmul(taps, spread, flags=["contract"])
             total, at = builder.fadd(total, term, flags=["contract"]), builder.add(at, stride)
@@ -103,7 +98,7 @@ def _read_row(spline: Any, y: int, flow_x: Any, flow_y: Any, scratch: Any, out: 
         out[x] = a * taps[4 * x] + b * taps[4 * x + 1] + c * taps[4 * x + 2] + d * taps[4 * x + 3]
 
 
-@kernel
+@inlined
 def _scratch(width: int) -> tuple[Any, ...]:
     return np.empty(width, uint32), np.empty((6, width), float32), np.empty(4 * width, float32)
 
@@ -116,7 +111,48 @@ def read_spline(spline: Any, flow: Any, out: Any) -> None:
             _read_row(spline[channel], y, flow[0, y], flow[1, y], scratch, out[channel, y])
 
 
+@inlined
+def _weight_slopes(offset: float) -> tuple[Any, Any, Any, Any]:
+    rest, half, least = float32(1) - offset, float32(0.5), float32(1 / 42)
+    first, last = -(rest * rest * half + least), offset * offset * half + least
+    second = float32(1 / 14) + offset * (float32(1.5) * offset - float32(2))
+    return first, second, -(first + second + last), last
+
+
 @kernel
+def read_spline_backward(spline: Any, flow: Any, slopes: Any, by_flow: Any, by_spline: Any) -> None:
+    """From the loss's `slopes` by the values read. An empty `by_spline` is not wanted."""
+    (channels, height, width), stride = slopes.shape, spline.shape[2]
+    pixels, sums = spline.ravel(), by_spline.ravel()
+    for y in range(height):
+        for x in range(width):
+            free_x, free_y = float32(x) + flow[0, y, x], float32(y) + flow[1, y, x]
+            at_x, at_y = within(free_x, float32(width - 1)), within(free_y, float32(height - 1))
+            across, down = at_x - float32(int(at_x)), at_y - float32(int(at_y))
+            columns, column_slopes = _weights(across), _weight_slopes(across)
+            rows, row_slopes = _weights(down), _weight_slopes(down)
+            by_x = by_y = float32(0)
+            for channel in range(channels):
+                top, slope = (
+                    channel * spline.shape[1] + int(at_y) + MARGIN - 1,
+                    slopes[channel, y, x],
+                )
+                for row in range(4):
+                    start = (top + row) * stride + int(at_x) + MARGIN - 1
+                    value = rise = float32(0)
+                    for column in range(4):
+                        value += columns[column] * pixels[np.uintp(start + column)]
+                        rise += column_slopes[column] * pixels[np.uintp(start + column)]
+                    by_x += slope * rows[row] * rise
+                    by_y += slope * row_slopes[row] * value
+                    if len(sums):
+                        for column in range(4):
+                            sums[np.uintp(start + column)] += slope * rows[row] * columns[column]
+            by_flow[0, y, x] = by_x if at_x == free_x else 0
+            by_flow[1, y, x] = by_y if at_y == free_y else 0
+
+
+@inlined
 def _find_seams(field: Any, top: int, left: Any, spread: Any, found: Any) -> int:
     """List the pixels that lie on a seam between two rows of cells, and count them."""
     last, count = field.shape[2] - 1, 0
@@ -133,7 +169,7 @@ def _find_seams(field: Any, top: int, left: Any, spread: Any, found: Any) -> int
     return count
 
 
-@kernel
+@inlined
 def _remake_seams(
     sources: Any, field: Any, y: int, found: Any, enlarger: Any, scratch: Any, rows: Any, out: Any
 ) -> None:
@@ -173,9 +209,9 @@ def compose_rows(
     field: Any,
     seams: bool,
     peak: float,
+    out: Any,
     start: int,
     stop: int,
-    out: Any,
 ) -> None:
     """Fill `out[start:stop]`."""
     (height, width), layers = out.shape, len(field) // 5

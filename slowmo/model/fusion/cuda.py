@@ -114,10 +114,10 @@ def squash(flow: Tensor) -> Tensor:
     return out
 
 
-def activated(layer: torch.nn.Conv2d, input: Tensor, skip: Tensor | None, _: Tensor) -> Tensor:
+def activated(layer: torch.nn.Conv2d, input: Tensor, residual: bool) -> Tensor:
     out = layer._conv_forward(input, layer.weight, None)
     out = out.contiguous(memory_format=torch.channels_last)
-    skip = None if skip is None else skip.contiguous(memory_format=torch.channels_last)
+    skip = input.contiguous(memory_format=torch.channels_last) if residual else None
     kernels.activate[(_runs(-(-out.numel() // 4)),)](
         out, layer.bias, skip, out.numel(), out.shape[1], blocks.SLOPE
     )
