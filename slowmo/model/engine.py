@@ -24,7 +24,7 @@ from slowmo.model.warp import resize_flow
 
 QUALITIES = ("fast", "balanced", "best")
 
-FEWEST_FUSED_PIXELS = 100_000
+FEWEST_FUSED_PIXELS = 40_000
 """Smaller frames are warped by torch: they would not repay loading the compiled kernel."""
 
 Planes = Sequence[Tensor]

@@ -1,5 +1,6 @@
 """Our own network: motion once per pair, then a small step for each new frame."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -23,8 +24,8 @@ SHAPES = {
     "refiner": (32, 1, 48, 2),
     "polisher": (64, 2, 96, 4),
 }
-STANDARD_DEFINITION = 450_000
-ULTRA_HD = 9_000_000
+VIEW_SCALES = ((110_000, 1.5), (450_000, 1.0), (9_000_000, 0.5), (math.inf, 0.25))
+"""By a frame's most pixels. In the smallest, a cell would be wider than a limb."""
 FADING_REACH = 24
 """Motion of this many cells of the refined field halves the fading."""
 
@@ -65,11 +66,9 @@ class SlowmoNet(Network):
         return dict(self.shapes)
 
     def view_size(self, height: int, width: int, quality: str) -> tuple[int, int]:
-        """SD frames are analysed whole, those up to 4K at half size, larger ones at a quarter."""
-        area = height * width
-        scale = 1.0 if area <= STANDARD_DEFINITION else 0.5 if area <= ULTRA_HD else 0.25
-        if quality == "best":
-            scale = min(1.0, 2 * scale)
+        scale = next(scale for most, scale in VIEW_SCALES if height * width <= most)
+        if quality == "best" and scale < 1:
+            scale *= 2
         elif quality == "fast":
             scale *= 0.6
         rows, columns = (max(4, round(side * scale / CELL)) for side in (height, width))

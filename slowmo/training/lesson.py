@@ -18,7 +18,7 @@ class Lesson(nn.Module, ABC):
     replayable = True
     """Whether a step never waits for the host, so that a CUDA graph can hold it."""
     fusable = False
-    """Whether a run is long enough to compile CUDA kernels, and needs no gradient by a picture."""
+    """On CUDA: whether a run is long enough to compile, and needs no gradient by a picture."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()

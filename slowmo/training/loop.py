@@ -14,6 +14,7 @@ import safetensors.torch
 import torch
 
 from slowmo.errors import SlowmoError, UsageError
+from slowmo.model import fusion
 from slowmo.training import workers
 from slowmo.training.files import write_whole
 from slowmo.training.lesson import Lesson, seeded
@@ -120,7 +121,7 @@ def fit(
     step = Step(lesson, optimizer)
 
     def validate() -> None:
-        with torch.no_grad():
+        with torch.no_grad(), fusion.enabled(step.device.type == "cpu"):
             status.scores.append(lesson.eval().validate())
         lesson.train()
 

@@ -21,7 +21,7 @@ class Lanes(numba.types.Type):
     pass
 
 
-_LANES = Lanes("lanes")  # type: ignore[no-untyped-call]
+_LANES = Lanes("lanes")
 
 
 @extending.register_model(Lanes)

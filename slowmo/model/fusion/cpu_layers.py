@@ -206,6 +206,10 @@ def best_matches(first: Any, padded: Any, out: Any, start: int, stop: int) -> No
                     keys[uintp(channel * (cells + ROWS) + cell)] = first[channel, y, x]
             for column in range(0, window, LANES):
                 for row in range(window):
+                    if not (0 <= top + row - LEAP < height and left + column - LEAP < width):
+                        for cell in range(count):
+                            store(sums, row * step + cell * LANES, spread(0))
+                        continue
                     rivals = (top + row) * stride + left + column, rows * stride
                     _multiply(
                         keys,
