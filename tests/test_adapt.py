@@ -18,7 +18,7 @@ from slowmo.model.network import Motion, Network
 from slowmo.training import perceptual
 from slowmo.training.adapt import LOSSES, lesson_for
 from slowmo.training.cycle import Terms, between
-from slowmo.training.footage import Shot
+from slowmo.training.footage import Shot, rescaled
 from slowmo.training.guard import Guard, split
 from slowmo.training.losses import smoothness_loss, warp_error
 from slowmo.training.runs import read_runs
@@ -100,8 +100,9 @@ def test_runs_skip_repeats_and_end_at_cuts(here):
     write_video("in.mkv", pan(np.repeat(range(0, 18, 3), 2)) + pan(range(0, 15, 3), seed=1))
     with open_clips([Path("in.mkv")], None, pytest.fail) as clips:
         first, second = read_runs(clips, checkpoint.load(), torch.device("cpu"))
-    assert positions(first.frames.numpy()) == pytest.approx(range(0, 18, 3), abs=0.2)
-    assert positions(second.frames.numpy(), seed=1) == pytest.approx(range(0, 15, 3), abs=0.2)
+    first, second = (rescaled(shot.frames, (64, 96)).numpy() for shot in (first, second))
+    assert positions(first) == pytest.approx(range(0, 18, 3), abs=0.2)
+    assert positions(second, seed=1) == pytest.approx(range(0, 15, 3), abs=0.2)
 
 
 def test_frames_are_read_at_the_size_that_the_model_analyses(here):

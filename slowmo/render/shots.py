@@ -86,9 +86,9 @@ def kind_of(form: Form) -> Kind:
 
 def prepare(engine: Engine, frame: Frame) -> Prepared:
     view = rgb_view(frame, engine.view_size(frame.height, frame.width))
-    return Prepared(
-        engine.prepare(warpable(frame), view, kind_of(frame.form)), cuts.sketch_of(view)
-    )
+    # An enlarged picture is smooth, and so would fit another shot by chance.
+    sketch = cuts.sketch_of(rgb_view(frame) if view.shape[2] > frame.width else view)
+    return Prepared(engine.prepare(warpable(frame), view, kind_of(frame.form)), sketch)
 
 
 def _from(steps: Iterable[Step], start: Fraction) -> Iterator[Step]:
