@@ -16,6 +16,7 @@ from slowmo.model.blocks import LEAP, TILE
 from slowmo.model.compose import Source
 from slowmo.model.fusion import cpu_kernels as kernels
 from slowmo.model.fusion import cpu_layers as layers
+from slowmo.model.fusion import cpu_matching as matching
 from slowmo.model.fusion import cpu_splines as splines
 from slowmo.model.fusion.cpu_lanes import LANES
 from slowmo.model.seams import has_seams
@@ -68,13 +69,13 @@ def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
     spare = max(0, LANES - width)
     out = torch.empty(count, (2 * radius + 1) ** 2, height, width + spare)
     padded = F.pad(second, (radius, radius + spare, radius, radius))
-    _by_picture(layers.correlate, F.pad(first, (0, spare)) if spare else first, padded, out)
+    _by_picture(matching.correlate, F.pad(first, (0, spare)) if spare else first, padded, out)
     return out[..., :width]
 
 
 def summarise(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     out = torch.empty(len(scores), scores.shape[1] + 4, *scores.shape[2:])
-    _by_picture(kernels.summarise, scores, _array(offsets), out)
+    _by_picture(matching.summarise, scores, _array(offsets), out)
     return tuple(out.split([scores.shape[1], 1, 1, 2], 1))
 
 
@@ -86,7 +87,7 @@ def local_mean(flow: Tensor, side: int) -> Tensor:
 
 def compare(first: Tensor, second: Tensor) -> Tensor:
     out = torch.empty(len(first), 33, first.shape[2] // 4, first.shape[3] // 4)
-    _by_picture(kernels.compare, first[:, 0], second[:, 0], out)
+    _by_picture(matching.compare, first[:, 0], second[:, 0], out)
     out[:, -1].log_().mul_(0.4).add_(2)
     return out
 
@@ -96,7 +97,9 @@ def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     out = torch.empty(count, 3, height, width)
     padded = F.pad(second, (LEAP, LEAP + -width % TILE, LEAP, LEAP + -height % TILE))
     for each in zip(first, padded, out, strict=True):
-        _in_bands(-(-height // TILE), functools.partial(layers.best_matches, *map(_array, each)), 2)
+        _in_bands(
+            -(-height // TILE), functools.partial(matching.best_matches, *map(_array, each)), 2
+        )
     return out[:, :2], out[:, 2:]
 
 

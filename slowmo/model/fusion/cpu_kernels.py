@@ -1,4 +1,4 @@
-"""The CPU's loops for the network's steps: no temporary is larger than a few rows.
+"""The CPU's loops that warp and smooth planes: no temporary is larger than a few rows.
 
 Each loop does one thing to one row, so that LLVM can vectorise all but the one that gathers.
 """
@@ -111,71 +111,6 @@ def warp(source: Any, flow: Any, out: Any, zeros: bool) -> None:
                 upper = a[x] * plane[i] + b[x] * plane[i + right]
                 lower = a[x] * plane[i + below] + b[x] * plane[i + below + right]
                 target[x] = c[x] * upper + d[x] * lower
-
-
-@kernel
-def compare(first: Any, second: Any, out: Any) -> None:
-    """For cells of 4 x 4 pixels. The last channel is left as the energy, before its logarithm."""
-    _, height, width = out.shape
-    mean, gain = np.empty(width, float32), np.empty(width, float32)
-    for y in range(height):
-        energy = out[32, y]
-        mean[:], energy[:] = 0, 4e-4
-        for pixel in range(16):
-            a, b = first[4 * y + pixel // 4, pixel % 4 :], second[4 * y + pixel // 4, pixel % 4 :]
-            detail, difference = out[pixel, y], out[16 + pixel, y]
-            for x in range(width):
-                detail[x], difference[x] = a[4 * x] + b[4 * x], float32(3) * (a[4 * x] - b[4 * x])
-                mean[x] += detail[x] * float32(1 / 16)
-        for pixel in range(16):
-            detail, difference = out[pixel, y], out[16 + pixel, y]
-            for x in range(width):
-                detail[x] -= mean[x]
-                energy[x] += (detail[x] ** 2 + difference[x] ** 2) * float32(1 / 16)
-        for x in range(width):
-            gain[x] = float32(1) / np.sqrt(energy[x])
-        for channel in range(32):
-            target = out[channel, y]
-            for x in range(width):
-                target[x] *= gain[x]
-
-
-@kernel
-def summarise(scores: Any, offsets: Any, out: Any) -> None:
-    count, height, width = scores.shape
-    total = np.empty(width, float32)
-    for y in range(height):
-        typical, peak = out[count, y], out[count + 1, y]
-        across, down = out[count + 2, y], out[count + 3, y]
-        for x in range(width):
-            typical[x], peak[x], across[x], down[x], total[x] = 0, -np.inf, 0, 0, 0
-        for n in range(count):
-            row, share = scores[n, y], float32(1 / count)
-            for x in range(width):
-                typical[x] += row[x] * share
-                peak[x] = max(row[x], peak[x])
-        for n in range(count):
-            row, contrast, right, below = scores[n, y], out[n, y], offsets[0, n], offsets[1, n]
-            for x in range(width):
-                contrast[x] = float32(3) * (row[x] - typical[x])
-            for x in range(width):
-                likelihood = _fall_off(float32(16) * (peak[x] - row[x]))
-                total[x] += likelihood
-                across[x] += likelihood * right
-                down[x] += likelihood * below
-        for x in range(width):
-            across[x], down[x] = across[x] / total[x], down[x] / total[x]
-
-
-@inlined
-def _fall_off(distance: Any) -> Any:
-    """exp(-distance), as a series for its sixteenth root: a call to exp would not vectorise."""
-    small, value = within(distance, float32(24)) * float32(-1 / 16), float32(1)
-    for term in range(7, 0, -1):
-        value = float32(1) + value * small * float32(1 / term)
-    for _ in range(4):
-        value *= value
-    return value
 
 
 @kernel

@@ -1,20 +1,19 @@
-"""The CPU's loops that are matrix products at heart: the network's layers, and the wide search."""
+"""The CPU's loops for the layers of an hourglass, on channels-last maps."""
 
 from typing import Any
 
 import numpy as np
 from numpy import float32, uintp
 
-from slowmo.model.blocks import LEAP, SLOPE, TILE
+from slowmo.model.blocks import SLOPE
 from slowmo.model.fusion.cpu_kernels import inlined, kernel
 from slowmo.model.fusion.cpu_lanes import LANES, load, spread, store, where_above
+from slowmo.model.fusion.cpu_product import ROWS, multiply
 
-ROWS = 6
-"""Sums of this many rows fill the registers of AVX2."""
-RUN = 48
+RUN = 8 * ROWS
 """Pixels that a 1 x 1 layer takes at a time."""
 CACHED = 128
-"""ROWS patches of this many channels stay in the second-level cache."""
+"""ROWS patches of this many channels stay in the cache, beside the weights that stream by."""
 PATCH, PLACES = 4, 36
 """Winograd's F(4 x 4, 3 x 3) makes 4 x 4 outputs with 36 products in place of 144 (Lavin, 2016)."""
 KERNEL_TO_PLACES = (
@@ -25,39 +24,6 @@ KERNEL_TO_PLACES = (
     (1 / 24, -1 / 12, 1 / 6),
     (0, 0, 1),
 )
-
-
-@inlined
-def _multiply(
-    left: Any, left_at: Any, right: Any, right_at: Any, size: Any, out: Any, to: int
-) -> None:
-    """Some rows of `left` times LANES columns of `right`, into `out` from `to` on.
-
-    `size` is the rows, and the depth as blocks x channels. `left_at` is a start and the steps by
-    each of those three; `right_at` is a start and the step by depth. Steps that are known when
-    compiling leave the registers free.
-    """
-    (start, row_step, block_step, step), (right_start, right_step) = left_at, right_at
-    rows, blocks, channels = size
-    for row in range(0, rows, ROWS):
-        a = b = c = d = e = f = spread(0)
-        for block in range(blocks):
-            for k in range(channels):
-                column = load(right, right_start + (block * channels + k) * right_step)
-                at = start + row * row_step + block * block_step + k * step
-                a = a + column * left[uintp(at)]
-                b = b + column * left[uintp(at + row_step)]
-                c = c + column * left[uintp(at + 2 * row_step)]
-                d = d + column * left[uintp(at + 3 * row_step)]
-                e = e + column * left[uintp(at + 4 * row_step)]
-                f = f + column * left[uintp(at + 5 * row_step)]
-        at = to + row * LANES
-        store(out, at, a)
-        store(out, at + LANES, b)
-        store(out, at + 2 * LANES, c)
-        store(out, at + 3 * LANES, d)
-        store(out, at + 4 * LANES, e)
-        store(out, at + 5 * LANES, f)
 
 
 @inlined
@@ -130,7 +96,7 @@ def residual(source: Any, weights: Any, bias: Any, dilation: int, corners: Any, 
                 patches = p * step, LANES, many * LANES, 1
                 panel = (channel * PLACES + p * LANES) * depth, LANES
                 size = count, depth // LANES, LANES
-                _multiply(places, patches, weights, panel, size, sums, p * sums_step)
+                multiply(places, patches, weights, panel, size, sums, p * sums_step)
             for n in range(count):
                 top, left = corners[first + n, 1], corners[first + n, 2]
                 start = ((corners[first + n, 0] * height + top) * width + left) * depth + channel
@@ -161,7 +127,7 @@ def gated(parts: Any, weights: Any, bias: Any, out: Any, start: int, stop: int) 
         for channel in range(0, width, LANES):
             for side in range(2):
                 panel = (side * width + channel) * depth, LANES
-                _multiply(
+                multiply(
                     run, (0, 1, 0, RUN), weights, panel, (count, 1, depth), sums, side * RUN * LANES
                 )
             for n in range(count):
@@ -187,75 +153,3 @@ def add_enlarged(small: Any, out: Any) -> None:
                 far = far + down * (load(small, below + right + c) - far)
                 to = (y * width + x) * depth + c
                 store(out, to, load(out, to) + near + across * (far - near))
-
-
-@kernel
-def best_matches(first: Any, padded: Any, out: Any, start: int, stop: int) -> None:
-    """For some rows of tiles. Of equal matches the leftmost wins, and then the highest."""
-    (depth, height, width), (_, rows, stride) = first.shape, padded.shape
-    window, cells = TILE + 2 * LEAP, TILE * TILE
-    step = (cells + ROWS + 1) * LANES
-    keys, sums = np.zeros((cells + ROWS) * depth, float32), np.empty(window * step, float32)
-    scores, found = np.empty((cells, window), float32), np.empty((cells, window), float32)
-    for top in range(start * TILE, stop * TILE, TILE):
-        for left in range(0, width, TILE):
-            count = TILE * min(TILE, height - top)
-            for cell in range(count):
-                y, x = top + cell // TILE, min(left + cell % TILE, width - 1)
-                for channel in range(depth):
-                    keys[uintp(channel * (cells + ROWS) + cell)] = first[channel, y, x]
-            for column in range(0, window, LANES):
-                for row in range(window):
-                    if not (0 <= top + row - LEAP < height and left + column - LEAP < width):
-                        for cell in range(count):
-                            store(sums, row * step + cell * LANES, spread(0))
-                        continue
-                    rivals = (top + row) * stride + left + column, rows * stride
-                    _multiply(
-                        keys,
-                        (0, 1, 0, cells + ROWS),
-                        padded,
-                        rivals,
-                        (count, 1, depth),
-                        sums,
-                        row * step,
-                    )
-                for cell in range(count):
-                    best, best_row = load(sums, cell * LANES), spread(0)
-                    for row in range(1, window):
-                        score = load(sums, row * step + cell * LANES)
-                        best_row = where_above(score, best, row, best_row)
-                        best = where_above(score, best, score, best)
-                    store(scores, cell * window + column, best)
-                    store(found, cell * window + column, best_row)
-            for cell in range(count):
-                y, x, column = top + cell // TILE, left + cell % TILE, 0
-                for other in range(window):
-                    column = other if scores[cell, other] > scores[cell, column] else column
-                if x < width:
-                    out[0, y, x] = column - cell % TILE - LEAP
-                    out[1, y, x] = found[cell, column] - cell // TILE - LEAP
-                    out[2, y, x] = scores[cell, column]
-
-
-@kernel
-def correlate(first: Any, padded: Any, out: Any) -> None:
-    """Rows must be at least LANES long. The last lanes and offsets may overlap those before."""
-    (depth, height, width), (_, rows, stride) = first.shape, padded.shape
-    window, area = rows - height + 1, height * width
-    for y in range(height):
-        for down in range(window):
-            for shifts in range(0, window, 3):
-                for run in range(0, width, LANES):
-                    shift, x = min(shifts, window - 3), min(run, width - LANES)
-                    a = b = c = spread(0)
-                    for channel in range(depth):
-                        key = load(first, channel * area + y * width + x)
-                        at = (channel * rows + y + down) * stride + x + shift
-                        a = a + key * load(padded, at)
-                        b = b + key * load(padded, at + 1)
-                        c = c + key * load(padded, at + 2)
-                    to = (down * window + shift) * area + y * width + x
-                    store(out, to, a)
-                    store(out, to + area, b)
-                    store(out, to + 2 * area, c)
