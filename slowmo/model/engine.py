@@ -193,7 +193,7 @@ class Engine:
                 first, second = sources()
             with self._running(plan.first):
                 if t > 1:
-                    field = continuation(plan.flow[1:], t - 1)
+                    field = self._runner.steadied(plan.motion, continuation(plan.flow[1:], t - 1))
                     planes = compose_planes(second, second, field, sampling, plan.kind)
                 else:
                     planes = self._frame(first, second, plan.kind, plan.motion, self._time(t))

@@ -81,6 +81,10 @@ class Network(nn.Module, ABC):
         `compose` turns a field into a picture.
         """
 
+    def steadied(self, motion: Motion, field: Tensor) -> Tensor:
+        """A network's flow is never exactly zero, but what did not change must not shimmer."""
+        return field
+
     def final_flow(self, motion: Motion, quality: str = "balanced") -> Tensor:
         """The flows both ways (2B x 2) as the fields have them: truer than `Motion.flow`."""
         like = motion.first[0] if motion.flow is None else motion.flow.chunk(2)[0]

@@ -103,12 +103,14 @@ class SlowmoNet(Network):
     def field(self, motion: Motion, t: Tensor, quality: str = "balanced") -> Tensor:
         paths = cast(Paths, motion)
         field = self.stages(paths, t, polish=quality == "best")[-1]
-        if self.training:
-            return field
-        # A network's flow is never exactly zero, but what did not change must not shimmer.
-        changed = F.interpolate(paths.changed.float(), field.shape[-2:])
+        return field if self.training else self.steadied(paths, field)
+
+    def steadied(self, motion: Motion, field: Tensor) -> Tensor:
+        changed = cast(Paths, motion).changed
+        short = min(1, field.shape[-1] / changed.shape[-1])
+        changed = F.interpolate(changed.float(), field.shape[-2:])
         # A long flow there is something else passing over, and stays.
-        keep = field[:, :4].abs().amax(1, keepdim=True) > 1 - 0.99 * changed
+        keep = field[:, :4].abs().amax(1, keepdim=True) > short * (1 - 0.99 * changed)
         for layer in range(0, LAYER * layer_count(field), LAYER):
             field[:, layer : layer + 4] *= keep
         return field
