@@ -162,13 +162,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("clips", type=Path)
     parser.add_argument("--model", type=Path, help="the default is the built-in one")
-    parser.add_argument("--minutes", type=float, default=70)
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with open_clips([options.clips], None, warnings.warn) as clips:
         shots = read_shots(clips, FRAME_BYTES)
     footage = (Footage(part, BARE_CROP, torch.device("cpu"), SCALES) for part in hold_out(shots))
     network = checkpoint.load(options.model).to(memory_format=torch.channels_last)
-    fit(SmallThings(network, *footage), Schedule(options.minutes, None, RATE))
+    fit(SmallThings(network, *footage), Schedule(options.minutes, None, RATE, seed=options.seed))
     sys.stdout.buffer.write(checkpoint.to_bytes(network))
 
 

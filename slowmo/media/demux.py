@@ -87,9 +87,9 @@ def packets(
     part: dict[int, int] = {}
     expected: dict[int, int] = {}
     for packet in _demuxed(container, followed, on_damage):
-        index = packet.stream.index
+        index = packet.stream_index
         part.setdefault(index, len(shifts) - 1)
-        if packet.stream.type == "subtitle":  # Too sparse to tell a gap from a restart.
+        if container.streams[index].type == "subtitle":  # Too sparse to tell gaps from restarts.
             part[index] = len(shifts) - 1
         elif packet.dts is not None:
             jump = packet.dts + shifts[part[index]] - expected.get(index, packet.dts + shifts[-1])

@@ -5,6 +5,7 @@ from contextlib import suppress
 from fractions import Fraction
 
 import av
+import av.filter
 
 
 class Filter:

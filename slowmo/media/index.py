@@ -44,12 +44,13 @@ def scan(container: InputContainer, stream: av.VideoStream, file_size: int) -> I
     number = last_byte = 0
     latest: int | None = None
     for packet in packets(container, list(container.streams), index.note_cut_short):
+        owner = container.streams[packet.stream_index]
         if packet.pts is not None:
             end = packet.pts + (packet.duration or 0)
-            end_ticks[packet.stream] = max(end, end_ticks.get(packet.stream, end))
-            if packet.stream.type == "audio" and index.sound_start is None:
+            end_ticks[owner] = max(end, end_ticks.get(owner, end))
+            if owner.type == "audio" and index.sound_start is None:
                 index.sound_start = max(packet.pts, 0) * fraction(packet.time_base)
-        if packet.stream is not stream:
+        if owner is not stream:
             continue
         # Joining transport streams upsets their counters, which flags healthy packets.
         index.cut_short |= packet.is_corrupt and kind != "mpegts"

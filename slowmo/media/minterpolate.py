@@ -7,6 +7,7 @@ from fractions import Fraction
 from itertools import chain, islice
 
 import av
+import av.filter
 
 from slowmo.frame import Frame
 from slowmo.media.pixels import Converter, tag, to_av

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import av
+import av.filter
 import numpy as np
 
 from slowmo.errors import SlowmoError
