@@ -83,6 +83,8 @@ def options(name: str, picture: Picture, crf: float | None, lossless: bool) -> d
         parameters = [*filter(None, [chosen.get(key)]), *_hdr_parameters(name, picture)]
         if name == "h264":
             parameters.append("sync-lookahead=0")  # It only holds more frames, 13 MB each in HD.
+            # Its AVX-512 rate control differs from run to run, and so would a resumed job's frames.
+            parameters.append("cpu-independent=1")
         if name == "hevc":
             # Looking ahead doubles its memory, which at 4K is a gigabyte.
             parameters.append("log-level=none:rc-lookahead=1:bframes=0")
