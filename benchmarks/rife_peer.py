@@ -2,10 +2,14 @@
 
 import importlib
 import importlib.util
+import multiprocessing
+import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import torch
 import torch._inductor.config
@@ -21,6 +25,9 @@ PEERS = {
 STREAMS = 4
 """CUDA graphs run side by side, as many as slowmo runs."""
 
+KEPT_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+"""Stops glibc returning large tensors to the system, which costs RIFE much of its time."""
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -30,9 +37,10 @@ class Tuning:
     channels_last: bool = False
     compiled: bool = False
     cuda_graph: bool = False
+    kept_heap: bool = False
 
     def __str__(self) -> str:
-        flags = ("channels_last", "compiled", "cuda_graph")
+        flags = ("channels_last", "compiled", "cuda_graph", "kept_heap")
         chosen = (flag.replace("_", " ") for flag in flags if getattr(self, flag))
         return ", ".join([str(self.dtype).removeprefix("torch."), *chosen])
 
@@ -59,7 +67,8 @@ def tunings(device: torch.device, compiled: bool) -> list[Tuning]:
         torch.float32, device
     )
     dtypes = [torch.float32] if emulated else [torch.float32, half]
-    return [Tuning(dtype, True, compiled) for dtype in dtypes]
+    ways = [(False, False), (True, compiled)]
+    return [Tuning(dtype, *way, kept_heap=True) for dtype in dtypes for way in ways]
 
 
 @torch.no_grad()
@@ -69,11 +78,22 @@ def _convolution_seconds(dtype: torch.dtype, device: torch.device) -> float:
     return seconds_per_call(lambda: layer(maps), device, budget=0.1)
 
 
-@torch.no_grad()
 def time_rife(
     peer: str, size: tuple[int, int], tuning: Tuning, device: torch.device, budget: float
 ) -> RifeTimes:
     """Time one peer on frames of `size`, which is width by height."""
+    if not tuning.kept_heap:
+        return _time_here(peer, size, tuning, device, budget)
+    # The allocator's settings bind a whole process, and must not reach the other rows.
+    fresh = multiprocessing.get_context("spawn")
+    with patch.dict(os.environ, KEPT_HEAP), ProcessPoolExecutor(1, fresh) as process:
+        return process.submit(_time_here, peer, size, tuning, device, budget).result()
+
+
+@torch.no_grad()
+def _time_here(
+    peer: str, size: tuple[int, int], tuning: Tuning, device: torch.device, budget: float
+) -> RifeTimes:
     module, multiple = PEERS[peer]
     width, height = (side + -side % multiple for side in size)
     layout = torch.channels_last if tuning.channels_last else torch.contiguous_format
