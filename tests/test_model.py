@@ -68,15 +68,26 @@ def test_a_pan_of_a_tenth_of_the_width_lands_where_it_should(quality, height, wi
     assert min(map(psnr, made, frames[1:4])) > 34
 
 
-def test_a_ball_that_crosses_four_times_its_size_is_found():
+def thrown_ball(radius):
+    """The scene, the ball's place in three frames, and the true and the made middle frame."""
     scene = as_array(texture(270, 480))
     y, x = np.mgrid[:270, :480]
-    balls = [np.hypot(x - centre, y - 130) < 10 for centre in (200, 238, 276)]
+    balls = [np.hypot(x - centre, y - 130) < radius for centre in (200, 238, 276)]
     frames = [np.where(ball[..., None], np.uint8([250, 240, 30]), scene) for ball in balls]
     (made,) = slowmo.Interpolator().between(frames[0], frames[2])
-    error = np.abs(made.astype(int) - frames[1]).max(2)
+    return scene.astype(int), balls, frames[1].astype(int), made.astype(int)
+
+
+def test_a_ball_that_crosses_four_times_its_size_is_found():
+    _, balls, true, made = thrown_ball(10)
+    error = np.abs(made - true).max(2)
     assert np.mean(error[balls[1]] < 20) > 0.8
     assert error[balls[0] | balls[2]].mean() < 8
+
+
+def test_a_ball_that_crosses_six_times_its_size_is_mostly_drawn():
+    scene, balls, true, made = thrown_ball(6)
+    assert np.abs(made - true)[balls[1]].sum() < 0.3 * np.abs(scene - true).sum()
 
 
 def test_still_edges_beside_motion_stay_exactly_as_they_are():
