@@ -2,6 +2,7 @@
 
 Balls are pasted over real frames. Away from them the answer is what the starting model gives for
 the bare frames, which is far less noisy than the hidden frame, so a CPU's small batches are enough.
+Slow look-alikes and repeating patterns keep it from leaping to whatever looks the same.
 """
 
 import argparse
@@ -41,6 +42,7 @@ class Throw:
         count = len(textures)
         self.radius = between(math.log(3), math.log(14), count, 1).exp()
         self.radius -= 1000 * coin(0.3, count, 1, 1, 1, device="cpu")
+        self.unique = self.radius.flatten() > 0
         heading = between(0, 2 * math.pi, count, 1)
         self.velocity = (
             between(0, 1, count, 1).sqrt() * 96 * torch.cat([heading.cos(), heading.sin()], 1)
@@ -54,6 +56,15 @@ class Throw:
         self.texture = between(-1, 1.5, count, 1).clamp(min=0) * (
             textures - textures.mean((2, 3), keepdim=True)
         )
+
+    def join(self, leader, flock):
+        """In the crops that have a flock, look like `leader` and move slowly."""
+        for name in ("radius", "softness", "paint", "texture"):
+            setattr(self, name, torch.where(flock, getattr(leader, name), getattr(self, name)))
+        pace = torch.where(flock, 0.2, 1)
+        self.velocity, self.smear = pace * self.velocity, pace * self.smear
+        self.middle = torch.where(flock, between(-48, 48, len(flock), 2), self.middle)
+        self.unique &= ~flock.flatten()
 
     def offset(self, t, cells):
         along = (torch.arange(cells) + 0.5) * CROP / cells - CROP / 2
@@ -80,6 +91,14 @@ def distance(values, goal):
     return ((values - goal).square().sum(1, keepdim=True) + 1e-3).pow(0.35)
 
 
+def repeating(picture):
+    """Two frames in which a piece of the picture, mirrored over and over, drifts a little."""
+    half_periods = torch.randint(12, 48, (2, 1, 1))
+    places = torch.arange(BARE_CROP) + (half_periods * between(0, 0.6, 2, 2)[..., 0]).long()
+    rows, columns = (places % (2 * half_periods) - half_periods).abs()
+    return picture[:, rows[..., None], columns[:, None]].transpose(0, 1).contiguous()
+
+
 def between_frames(network, first, second, t):
     motion = network.match_halves(torch.cat([first, second]))
     field = network.stages(motion, t, polish=False)[-1]
@@ -96,7 +115,7 @@ def surprise(keys, throw):
     match = scores.diagonal().T.masked_fill(depth < -6, -1e4).logsumexp(1)
     itself = swap(torch.eye(len(keys), dtype=torch.bool))[..., None]
     rivals = scores.masked_fill(itself, -1e4).logsumexp((1, 2))
-    return ((rivals - match) * (throw.radius.flatten() > 0).repeat(2)).mean()
+    return ((rivals - match) * throw.unique.repeat(2)).mean()
 
 
 class SmallThings(Supervised):
@@ -111,7 +130,8 @@ class SmallThings(Supervised):
         stills = torch.zeros(BATCH * BALLS, 1, dtype=torch.long)
         textures = recolour(self.footage.draw(stills))[:, 0, :, :CROP, :CROP]
         first, _, second = frames[1:, ..., :CROP, :CROP].transpose(0, 1).contiguous()
-        return frames[:1, 0], frames[:1, 2], t[:1], first, second, t[1:], textures
+        bare = repeating(frames[0, 0]) if torch.rand(()) < 0.2 else frames[0, ::2]
+        return *bare.chunk(2), t[:1], first, second, t[1:], textures
 
     def forward(self, batch, progress):
         return 3 * self.drift(*batch[:3]) + self.with_balls(*batch[3:])
@@ -126,6 +146,9 @@ class SmallThings(Supervised):
 
     def with_balls(self, first, second, t, textures):
         throws = [Throw(each) for each in textures.chunk(BALLS)]
+        flock = coin(0.35, BATCH, 1, 1, 1, device="cpu")
+        for throw in throws:
+            throw.join(throws[0], flock)
         known, _, truth = between_frames(self.start, first, second, t)
         for throw in throws:
             first, truth, second = throw.over(first, 0), throw.over(truth, t), throw.over(second, 1)
