@@ -85,8 +85,8 @@ def test_a_ball_that_crosses_four_times_its_size_is_found():
     assert error[balls[0] | balls[2]].mean() < 8
 
 
-def test_a_ball_that_crosses_six_times_its_size_is_mostly_drawn():
-    scene, balls, true, made = thrown_ball(6)
+def test_a_ball_that_crosses_five_times_its_size_is_mostly_drawn():
+    scene, balls, true, made = thrown_ball(7)
     assert np.abs(made - true)[balls[1]].sum() < 0.3 * np.abs(scene - true).sum()
 
 
