@@ -31,6 +31,8 @@ class Picture:
     """HDR10: MaxCLL and MaxFALL."""
     extras: tuple[str, ...] = ()
     """Names of what else the frames carry, which no output keeps."""
+    plays: int = 0
+    """How often an animation plays; 0 is for ever."""
 
     @property
     def swaps_sides(self) -> bool:
