@@ -1,6 +1,6 @@
 """A picture as the planes it was stored in, with its moment in time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple
@@ -11,6 +11,8 @@ UNSPECIFIED = 2
 """The ITU-T H.273 code for a colour tag that the file doesn't give."""
 
 _NATIVE_BITS = {"uint8": 8, "uint16": 16, "float32": 32}
+_WIDE_TYPES = ("float64", "int32", "uint32", "int64", "uint64")
+"""Those that float32 would round."""
 
 
 class Levels(NamedTuple):
@@ -27,7 +29,7 @@ class Form:
 
     family: Literal["yuv", "rgb", "grey"] = "rgb"
     bits: int = 8
-    """8 is uint8, 9 to 16 are uint16, and 32 is float32."""
+    """8 is uint8, 9 to 16 are uint16, and 32 is any type without a full scale, such as float32."""
     alpha: bool = False
     subsampling: tuple[int, int] = (1, 1)
     """Luma pixels to each chroma pixel, across and down."""
@@ -38,9 +40,11 @@ class Form:
     primaries: int = UNSPECIFIED
     transfer: int = UNSPECIFIED
     levels: Levels = Levels()  # noqa: RUF009
-    """Used only to find motion; the planes keep their values."""
+    """For finding motion, and for outputs that can't hold the values. The planes keep theirs."""
     array_type: str | None = None
-    """The source array's dtype, where the planes hold it as float32."""
+    """The source array's dtype, if not uint8, uint16 or float32."""
+    low_range: bool = False
+    """Whether 16 bits hold sensor counts that fill too little of them to be seen."""
 
     @property
     def peak(self) -> int | None:
@@ -49,12 +53,22 @@ class Form:
 
     @property
     def dtype(self) -> np.dtype:
+        """As FFmpeg holds the samples."""
         return np.dtype({8: "uint8", 32: "float32"}.get(self.bits, "uint16"))
+
+    @property
+    def plane_type(self) -> np.dtype:
+        """As a frame holds the samples, which is always exactly."""
+        return np.dtype(self.array_type) if self.array_type in _WIDE_TYPES else self.dtype
 
     @property
     def colours(self) -> int:
         """How many of the planes hold colour."""
         return 1 if self.family == "grey" else 3
+
+    def is_stretched_for(self, target: "Form") -> bool:
+        """Whether the levels are applied on the way to `target`."""
+        return target.bits < self.bits and (self.bits == 32 or self.low_range)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +101,7 @@ class Frame:
         """Wrap H x W or H x W x C. Two channels are grey and alpha; four are RGBA."""
         name = array.dtype.name
         native = name in _NATIVE_BITS
-        channels = np.atleast_3d(array.astype(name if native else "float32", copy=False))
+        channels = np.atleast_3d(array)
         count = channels.shape[2]
         form = Form(
             family="grey" if count < 3 else "rgb",
@@ -95,7 +109,8 @@ class Frame:
             alpha=count in (2, 4),
             array_type=None if native else name,
         )
-        return cls(tuple(np.moveaxis(channels, 2, 0)), form, time, duration)
+        planes = np.moveaxis(channels.astype(form.plane_type, copy=False), 2, 0)
+        return cls(tuple(planes), form, time, duration)
 
     def to_array(self) -> np.ndarray:
         """The inverse of `from_array`, for planes of one size; grey gives H x W."""
@@ -117,13 +132,52 @@ class Frame:
 
 def cast(values: np.ndarray, dtype: np.dtype, peak: int | None = None) -> np.ndarray:
     """Floats as `dtype`, rounded and clipped if that holds whole numbers."""
+    if values.dtype == dtype:
+        return values
     if dtype.kind == "b":
         return values >= 0.5
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
-        exact = values if dtype.itemsize <= 2 else values.astype("float64")
-        values = np.rint(exact).clip(limits.min, peak or limits.max)
+        exact = values.astype(float_type(dtype), copy=False)
+        # The largest 64-bit integer may round up as a float, and would then overflow.
+        top = np.nextafter(exact.dtype.type((peak or limits.max) + 1), exact.dtype.type(0))
+        values = np.rint(exact).clip(limits.min, top)
     return values.astype(dtype, copy=False)
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """The smallest type, from float32 up, in which arithmetic keeps a sample's precision."""
+    return np.result_type(dtype, "longdouble" if dtype.name.endswith("int64") else "float32")
+
+
+def rescaled(plane: np.ndarray, offset: float, scale: float) -> np.ndarray:
+    """`(plane - offset) / scale` as float32, which is rounded only after the subtraction."""
+    values = plane.astype(float_type(plane.dtype))
+    with np.errstate(over="ignore"):
+        values -= offset
+        values /= scale
+        return values.astype("float32", copy=False)
+
+
+def stretched(plane: np.ndarray, form: Form) -> np.ndarray:
+    """A colour plane with its levels applied: float32 from 0 to 1, and 0 where it is NaN."""
+    black, white, gamma = form.levels
+    peak = form.peak or 1
+    shares = rescaled(plane, black * peak, (white - black) * peak)
+    return np.fmin(np.fmax(shares, 0), 1) ** gamma
+
+
+def measured_form(frames: Sequence[Frame]) -> Form:
+    """The frames' form, with their levels."""
+    form = replace(frames[0].form, levels=measure_levels(frames))
+    if form.bits != 16 or form.family == "yuv" or form.transfer != UNSPECIFIED:
+        return form
+    planes = [plane for frame in frames for plane in frame.planes[: form.colours]]
+    least, most = min(int(p.min()) for p in planes), max(int(p.max()) for p in planes)
+    # Even a dark photograph has highlights above a sixteenth of the scale. Grey is mostly from
+    # instruments, which also give 14 bits, or a narrow band far from 0.
+    low = most < 2**12 or (form.family == "grey" and (most < 2**14 or most - least < 2**12))
+    return replace(form, low_range=low and form.levels != Levels())
 
 
 def measure_levels(frames: Iterable[Frame]) -> Levels:
@@ -135,12 +189,15 @@ def measure_levels(frames: Iterable[Frame]) -> Levels:
         scale = frame.form.peak or 1
         samples += [plane[::step, ::step].ravel() / scale for plane in frame.planes[:count]]
     values = np.concatenate(samples)
-    values = values[np.isfinite(values)]
+    # Maps often mark missing data with the type's extreme, in place of NaN.
+    values = values[np.abs(values) < np.finfo(values.dtype).max]
     if not values.size:
         return Levels()
     black, middle, white = map(float, np.percentile(values, [0.1, 50, 99.9]))
     if white == black:  # A few bright specks are all there is to follow.
         black, white = float(values.min()), float(values.max())
+    if white == black and not 0 <= black <= 1:
+        return Levels(black, black + max(1, abs(black) * 2**-40))
     if white == black or (black > -0.1 and white < 1.1 and white - black > 0.3):
         return Levels()
     # Linear light leaves most of a picture near black, so lift its median to a quarter.

@@ -216,7 +216,7 @@ def test_several_inputs_load_the_model_once_and_survive_a_bad_one(cli, monkeypat
     reports = [json.loads(line) for line in result.stdout.splitlines()]
     assert [report.get("frames") for report in reports] == [8, None, 8]
     assert "bad.mp4" in reports[1]["error"]
-    assert sorted(path.name for path in Path("out").iterdir()) == ["a_2x.mp4", "c_2x.mp4"]
+    assert sorted(path.name for path in Path("out").iterdir()) == ["a_2x.mp4", "c_2x.mkv"]
     assert len(loads) == 1
 
 

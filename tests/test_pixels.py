@@ -132,7 +132,7 @@ def test_a_stack_keeps_its_type_and_range_and_its_motion_is_found(cli, dtype, sc
     cli("interpolate", "in.tif", "-o", "out.tif")
     result = tifffile.imread("out.tif")
     assert (result.dtype, result.shape) == (dtype, truth.shape)
-    assert np.allclose(result[::2], source, rtol=1e-7, atol=0)
+    assert np.array_equal(result[::2], source)
     assert error(result[1][INNER], truth[1][INNER]) < 0.008 * scale
 
 
@@ -150,8 +150,8 @@ def test_sixteen_bit_png_stays_sixteen_bit(cli, layout, name):
 
 def test_depth_that_the_output_cannot_hold_is_named(cli):
     tifffile.imwrite("in.tif", np.stack([scenery(0) * 40] * 2), photometric="rgb")
-    assert "stretched to fit" in cli("interpolate", "in.tif").stderr
-    assert 30 < read_video("in_2x.mp4").std() < 70
+    assert "stretched to fit" in cli("interpolate", "in.tif", "-o", "out.mp4").stderr
+    assert 30 < read_video("out.mp4").std() < 70
 
 
 def sprite(x):
@@ -211,14 +211,17 @@ def test_dropping_alpha_is_named_and_does_not_reveal_hidden_colours(cli):
     picture = sprite(30)
     picture[picture[..., 3] == 0] = (0, 255, 0, 0)
     clips.write_images("in", [picture])
-    assert "transparency" in cli("interpolate", "in").stderr
-    assert read_video("in_2x.mp4")[0, :, 60:].max() < 4
+    assert "transparency" in cli("interpolate", "in", "-o", "out.mp4").stderr
+    assert read_video("out.mp4")[0, :, 60:].max() < 4
 
 
 def test_an_opaque_gif_has_no_alpha_to_lose(cli):
     first, *rest = map(clips.Image.fromarray, pan([0, 2]))
     first.save("in.gif", save_all=True, append_images=rest, duration=100)
-    assert json.loads(cli("interpolate", "in.gif", "--json").stdout)["not_carried"] == []
+    assert (
+        json.loads(cli("interpolate", "in.gif", "-o", "out.mp4", "--json").stdout)["not_carried"]
+        == []
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """The Python names."""
 
+from fractions import Fraction
+
 import clips
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,6 +35,35 @@ def test_between_moves_the_picture(model):
     assert np.array_equal(frames[0], first) and frames[0] is not first
 
 
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.bfloat16, torch.float32])
+def test_between_returns_the_kind_of_tensor_that_it_was_given(model, axes, dtype):
+    first, second = (torch.from_numpy(p).permute(axes).to(dtype) for p in clips.pan([0, 8]))
+    first.requires_grad_(dtype.is_floating_point)
+    start, made = model.between(first, second, torch.tensor([0, 0.25]))
+    assert (made.shape, made.dtype, made.device) == (first.shape, dtype, first.device)
+    assert torch.equal(start, first) and start.data_ptr() != first.data_ptr()
+    picture = made.float().numpy().transpose(np.argsort(axes))
+    assert clips.position(picture) == pytest.approx(2, abs=0.25)
+
+
+@pytest.mark.parametrize("time", [0.25, Fraction(1, 4), np.float32(0.25), torch.tensor(0.25)])
+def test_a_lone_time_gives_a_lone_frame_with_channels_first_or_last(model, time):
+    pair = np.array(clips.pan([0, 8]))
+    (expected,) = model.between(*pair, [0.25])
+    made = model.between(*pair.transpose(0, 3, 1, 2), time)
+    assert np.array_equal(made, expected.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize("shape", [(3, 40, 3), (4, 40, 1), (30, 40, 50)])
+def test_a_shape_that_fits_both_layouts_needs_one_named(model, shape):
+    pair = np.random.default_rng(0).random((2, *shape), "float32")
+    with pytest.raises(slowmo.UsageError, match="layout="):
+        model.between(*pair)
+    last = model.between(*pair.transpose(0, 2, 3, 1), 0.5, layout="HWC")
+    assert np.array_equal(model.between(*pair, 0.5, layout="CHW"), last.transpose(2, 0, 1))
+
+
 @settings(max_examples=30)
 @given(
     st.integers(1, 40),
@@ -43,7 +75,7 @@ def test_between_keeps_any_shape_and_type_and_leaves_its_inputs(model, height, w
     pair = np.random.default_rng(0).integers(1, 100, (2, height, width, *more)).astype(dtype)
     pair = pair[:, ::-1]
     pair.flags.writeable = False
-    (made,) = model.between(pair[0], pair[1], [0.5])
+    (made,) = model.between(pair[0], pair[1], [0.5], layout="HWC")
     assert (made.shape, made.dtype) == (pair[0].shape, pair.dtype)
     assert np.isfinite(made).all()
 
@@ -54,6 +86,9 @@ def test_between_keeps_any_shape_and_type_and_leaves_its_inputs(model, height, w
         (np.zeros((8, 8)), np.zeros((8, 9)), [0.5]),
         (np.zeros((8, 8)), np.zeros((8, 8), "uint8"), [0.5]),
         (np.zeros(8), np.zeros(8), [0.5]),
+        (np.zeros((8, 8)), torch.zeros(8, 8, dtype=torch.float64), [0.5]),
+        (torch.zeros(1, 3, 8, 8), torch.zeros(1, 3, 8, 8), [0.5]),
+        (np.zeros((8, 8)), np.zeros((8, 8)), None),
         (np.zeros((8, 8)), np.zeros((8, 8)), [1.5]),
         (np.zeros((8, 8)), np.zeros((8, 8)), [float("nan")]),
     ],

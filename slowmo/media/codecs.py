@@ -1,5 +1,6 @@
 """What each video codec can do, and the settings that we give it."""
 
+import re
 from dataclasses import dataclass
 
 from slowmo.media.clip import Picture
@@ -42,6 +43,23 @@ CODECS = {
 }
 
 
+_OTHER_NAMES = {
+    "h264": ("avc", "avc1", "x264", "libx264"),
+    "hevc": ("h265", "hvc1", "hev1", "x265", "libx265"),
+    "av1": ("av01", "svtav1", "libsvtav1"),
+    "vp9": ("vp09", "libvpxvp9"),
+    "prores": ("proresks",),
+    "ffv1": (),
+}
+
+
+def canonical_name(typed: str) -> str:
+    """Our name for a codec, such as `h264` for `H.264`. An unknown name is left as it is."""
+    bare, nvenc = re.subn("nvenc", "", re.sub(r"[\W_]", "", typed.lower()))
+    known = (name for name, others in _OTHER_NAMES.items() if bare in (name, *others))
+    return next((name + "_nvenc" * nvenc for name in known), typed)
+
+
 def _hdr_parameters(name: str, picture: Picture) -> list[str]:
     """HDR10 data in each encoder's own spelling. AV1 takes decimals and the others whole units."""
     display_key, light_key = {
@@ -70,6 +88,8 @@ def options(name: str, picture: Picture, crf: float | None, lossless: bool) -> d
         chosen |= codec.lossless
     elif codec.crf is not None:
         quality = codec.crf if crf is None else crf
+        if name == "av1" or name.endswith("_nvenc"):
+            quality = max(quality, 1)  # To these encoders, 0 means their own default.
         fractional = name in ("h264", "hevc")
         chosen["cq" if name.endswith("_nvenc") else "crf"] = str(
             quality if fractional else round(quality)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import av
 import numpy as np
 
-from slowmo.frame import Frame, cast
+from slowmo.frame import Frame, cast, stretched
 from slowmo.media.clip import Picture
 from slowmo.media.encoding import Encoding
 from slowmo.media.filters import Filter
@@ -14,15 +14,12 @@ from slowmo.media.shown import upright
 
 
 def _to_integers(frame: Frame) -> Frame:
-    """A float frame as 16 bits: clipped to 0..1, or stretched if its values are far from that."""
-    black, white, gamma = frame.form.levels
-    count = frame.form.colours
-    colours = [((p - black) / (white - black)).clip(0, 1) ** gamma for p in frame.planes[:count]]
-    planes = (
-        cast(np.nan_to_num(plane) * 65535, np.dtype("uint16"))
-        for plane in (*colours, *frame.planes[count:])
-    )
-    return Frame(tuple(planes), replace(frame.form, bits=16, array_type=None))
+    """A frame as 16 bits, with its levels applied. Floats without any are clipped to 0..1."""
+    form = frame.form
+    colours = [stretched(plane, form) for plane in frame.planes[: form.colours]]
+    alpha = [np.nan_to_num(plane) / (form.peak or 1) for plane in frame.planes[form.colours :]]
+    planes = (cast(plane * 65535, np.dtype("uint16")) for plane in (*colours, *alpha))
+    return Frame(tuple(planes), replace(form, bits=16, array_type=None))
 
 
 def _on_black(frame: Frame) -> Frame:
@@ -55,7 +52,7 @@ class Conformer:
         self._converts = (source.form, source.width, source.height) != (target.form, *unturned)
 
     def frame(self, frame: Frame) -> Frame:
-        if frame.form.bits == 32 > self._form.bits:
+        if frame.form.is_stretched_for(self._form):
             frame = _to_integers(frame)
         if frame.form.alpha and not self._form.alpha:
             frame = _on_black(frame)

@@ -1,6 +1,7 @@
 """Choosing the codec and pixel form that keep most of a picture in a given kind of file."""
 
 import functools
+import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -9,6 +10,7 @@ import av
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.frame import UNSPECIFIED, Form, Levels
 from slowmo.media import codecs
+from slowmo.media.availability import check_installed, why_unavailable
 from slowmo.media.clip import Picture
 from slowmo.media.pixels import BT709, format_name
 from slowmo.timeline import ONE
@@ -23,6 +25,7 @@ _CODECS_HELD = {
 _BT2020 = 9
 _HDR_TRANSFERS = (16, 18)
 _MOST_MATROSKA_FPS = 1000
+_LEVEL_51_MACROBLOCKS, _LEVEL_51_MACROBLOCK_RATE = 36_864, 983_040
 MOST_GIF_FPS = Fraction(50)
 """Browsers play a GIF with shorter delays at 10 fps."""
 
@@ -38,6 +41,8 @@ class Request:
     lossless: bool = False
 
     def __post_init__(self) -> None:
+        if self.codec:
+            object.__setattr__(self, "codec", codecs.canonical_name(self.codec))
         held = _CODECS_HELD.get(self.kind, ())
         if not held and (self.codec or self.crf is not None):
             raise UsageError(f"--codec and --crf are for {', '.join(_CODECS_HELD)} files only.")
@@ -79,6 +84,29 @@ def check_rate(kind: str, rate: Fraction) -> None:
         raise SlowmoError(
             f"A {kind} file can't time {float(rate):g} fps: write .mp4, or give --slow or --fps."
         )
+
+
+def playback_warning(encoding: Encoding, rate: Fraction) -> str | None:
+    """For H.264 beyond level 5.1, the highest that Windows documents for its decoder."""
+    picture = encoding.picture
+    macroblocks = math.ceil(picture.width / 16) * math.ceil(picture.height / 16)
+    if not encoding.codec.startswith("h264"):
+        return None
+    if macroblocks > _LEVEL_51_MACROBLOCKS:
+        advice = "--slow can't help at this size, but --codec hevc may"
+    elif macroblocks * rate > _LEVEL_51_MACROBLOCK_RATE:
+        advice = f"use --slow or --fps for at most {_LEVEL_51_MACROBLOCK_RATE // macroblocks} fps"
+    else:
+        return None
+    return (
+        f"{picture.width}x{picture.height} at {float(rate):.5g} fps is beyond H.264 level 5.1, "
+        f"which some players refuse: {advice}."
+    )
+
+
+def available_codecs() -> dict[str, str | None]:
+    """Each codec's name, with None if its encoder opens here, or else the reason."""
+    return {name: why_unavailable(name) for name in codecs.CODECS}
 
 
 def choose_encoding(request: Request, source: Picture, source_codec: str | None) -> Encoding:
@@ -197,6 +225,7 @@ def _video(request: Request, source: Picture, source_codec: str | None) -> Encod
         name = _lossless_codec(request, source)
     else:
         name = request.codec or _default_codec(kind, source, source_codec)
+    check_installed(name)
     codec = codecs.CODECS[name]
     holds_aspect = kind in (".mp4", ".mov") or codec.states_aspect
     picture = _as_shown(source, kind == ".webm", not holds_aspect and not request.lossless)
@@ -258,7 +287,7 @@ def _losses(source: Picture, encoding: Encoding) -> tuple[str, ...]:
     losses = list(source.extras)
     if before.alpha and not after.alpha:
         losses.append("transparency, which becomes black (.mov, .mkv and .webm keep it)")
-    if before.bits == 32 > after.bits:
+    if before.is_stretched_for(after):
         fate = "clipped to 0..1" if before.levels == Levels() else "stretched to fit"
         losses.append(f"values as they are: they are {fate} (.tif keeps them)")
     elif after.bits < before.bits:

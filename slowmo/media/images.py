@@ -1,33 +1,43 @@
 """Reading pictures that are not in a video: folders, TIFF stacks and animated WebP."""
 
-import re
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import av
 import numpy as np
+from PIL import Image, ImageOps
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import UNSPECIFIED, Form, Frame
 from slowmo.media.clip import Clip, Picture, check_same_size, check_size, reading_image
 from slowmo.media.demux import open_container
+from slowmo.media.exif import metadata_names
+from slowmo.media.order import in_natural_order
 from slowmo.media.pixels import BT601, Converter, to_av
+from slowmo.media.shown import upright
 from slowmo.media.sidedata import picture_of
 from slowmo.timeline import ZERO, Clock
 
 IMAGE_SUFFIXES = {
-    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp"),
+    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".avif"),
     *(".bmp", ".exr", ".dpx", ".ppm", ".pgm"),
 }
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _WEBP_ANIMATION_FLAG = 0x02
+_BT470BG = 5
+"""Another code for BT.601's matrix."""
 
 
 def is_tiff(head: bytes) -> bool:
     return head.startswith(_TIFF_MAGIC)
+
+
+def is_jpeg(head: bytes) -> bool:
+    return head.startswith(b"\xff\xd8\xff")
 
 
 def is_animated_webp(head: bytes) -> bool:
@@ -39,11 +49,6 @@ def head_of(path: Path) -> bytes:
         return file.read(32)
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    parts = re.split(r"([0-9]+)", path.name.casefold())
-    return [int(part) if n % 2 else part for n, part in enumerate(parts)], path.name
-
-
 def image_files(folder: Path) -> list[Path]:
     """A folder's images in natural order, without hidden files and whatever else is there."""
     files = (
@@ -53,51 +58,90 @@ def image_files(folder: Path) -> list[Path]:
         and not path.name.startswith(".")
         and path.is_file()
     )
-    return sorted(files, key=_natural_order)
+    return in_natural_order(list(files))
 
 
 def _widest(forms: Sequence[Form]) -> Form:
     """One form that holds them all; an optimiser may have saved some frames as grey or opaque."""
     if len(set(forms)) == 1:
         return forms[0]
+    common_type = np.result_type(*(form.array_type or form.dtype for form in forms))
     return replace(
-        forms[0],
+        _unsubsampled(forms[0]),
         family="grey" if all(form.family == "grey" for form in forms) else "rgb",
         bits=next(bits for bits in (8, 16, 32) if all(form.bits <= bits for form in forms)),
         alpha=any(form.alpha for form in forms),
-        subsampling=(1, 1),
-        full_range=True,
-        matrix=UNSPECIFIED,
+        array_type=common_type.name if any(form.array_type for form in forms) else None,
     )
 
 
-def _tiff_image(path: Path) -> Frame | None:
-    if not is_tiff(head_of(path)):
-        return None
-    from slowmo.media.tiff import first_page  # Slow to import, and seldom needed.
+def _unsubsampled(form: Form) -> Form:
+    """As RGB or grey, whose planes can be turned any way."""
+    if form.family != "yuv":
+        return replace(form, full_range=True)
+    bits = 8 if form.bits == 8 else 16
+    return replace(
+        form, family="rgb", bits=bits, subsampling=(1, 1), full_range=True, matrix=UNSPECIFIED
+    )
 
-    return first_page(path)
 
-
-def _decode_image(path: Path) -> av.VideoFrame:
-    with reading_image(path), open_container(path, str(path)) as container:
-        context = container.streams.video[0].codec_context
-        check_size(str(path), context.width, context.height)
-        context.options = {"err_detect": "explode"}
-        return next(container.decode(video=0))
+def _decoded(path: Path) -> av.VideoFrame:
+    with reading_image(path), path.open("rb") as file:
+        # FFmpeg would take a JPEG with a preview or a gain map after it for a video stream.
+        jpeg = is_jpeg(head_of(path))
+        container = av.open(file, "r", "jpeg_pipe") if jpeg else open_container(path, str(path))
+        with container:
+            context = container.streams.video[0].codec_context
+            check_size(str(path), context.width, context.height)
+            if len(container.streams.video) > 1:  # An AVIF's alpha or tiles, which av won't join.
+                with Image.open(path) as image:
+                    return to_av(Frame.from_array(np.array(ImageOps.exif_transpose(image))))
+            context.options = {"err_detect": "explode"}
+            return next(container.decode(video=0))
 
 
 def _describe(path: Path) -> Picture:
-    if frame := _tiff_image(path):
-        return Picture(frame.width, frame.height, frame.form)
-    image = _decode_image(path)
+    if is_tiff(head_of(path)):
+        from slowmo.media import tiff  # Slow to import, and seldom needed.
+
+        return tiff.describe(path)
+    image = _decoded(path)
     picture = picture_of(image)
     form = picture.form
-    if form.family == "yuv":  # JPEG and WebP use BT.601 at every size.
+    if form.family == "yuv" and form.matrix in (UNSPECIFIED, _BT470BG):  # At every size.
         form = replace(form, matrix=BT601)
     if image.format.has_palette:
         form = replace(form, alpha=bool(image.to_ndarray(format="rgba")[..., 3].min() < 255))
-    return replace(picture, form=form)
+    return replace(picture, form=form, extras=(*picture.extras, *metadata_names(path)))
+
+
+def _planes(path: Path, own: Form, converter: Converter) -> tuple[np.ndarray, ...]:
+    """An image's planes in the converter's form."""
+    form = converter.form
+    if is_tiff(head_of(path)):
+        from slowmo.media.tiff import first_page
+
+        frame = first_page(path)
+    elif form.array_type:
+        own = _unsubsampled(own)
+        frame = Frame(Converter(own, converter.width, converter.height).planes(_decoded(path)), own)
+    else:
+        return converter.planes(_decoded(path))
+    same_layout = (own.family, own.alpha) == (form.family, form.alpha)
+    if not form.array_type and not (same_layout and own.bits == form.bits):
+        return converter.planes(to_av(frame))
+    # FFmpeg would take these values for shares of the full scale, and round them.
+    colours = frame.planes[: own.colours] * (form.colours // own.colours)
+    alpha = frame.planes[own.colours :] or (np.ones_like(colours[0]),) * form.alpha
+    return tuple(plane.astype(form.plane_type, copy=False) for plane in (*colours, *alpha))
+
+
+def _shown(picture: Picture) -> Picture:
+    size = (
+        (picture.height, picture.width) if picture.swaps_sides else (picture.width, picture.height)
+    )
+    form = _unsubsampled(picture.form)
+    return replace(picture, width=size[0], height=size[1], form=form, display_matrix=None)
 
 
 class ImageFiles(Clip):
@@ -105,26 +149,32 @@ class ImageFiles(Clip):
 
     def __init__(self, files: Sequence[Path], name: str, rate: Fraction, salvage: bool) -> None:
         self.name, self.rate = name, rate
-        self._files: dict[int, Path] = {}
-        pictures: list[Picture] = []
+        self._all_files = list(files)
+        self._pictures: dict[int, Picture] = {}
         for number, path in enumerate(files):
             try:
-                pictures.append(_describe(path))
+                self._pictures[number] = _describe(path)
             except SlowmoError:
                 if not salvage:
                     raise
                 self.damage = "has damaged images"
-                continue
-            check_same_size(str(path), pictures[0], pictures[-1].width, pictures[-1].height)
-            self._files[number] = path
+        pictures = list(self._pictures.values())
         if not pictures:
             raise SlowmoError(
                 f"{name} has no image that can be read: give PNG, JPEG or TIFF files."
             )
-        self.picture = replace(pictures[0], form=_widest([picture.form for picture in pictures]))
-        self._count = len(files)
+        # A turn that all share stays a tag, so that their pixels need no conversion.
+        self._turns = len({picture.display_matrix for picture in pictures}) > 1
+        if self._turns:
+            pictures = list(map(_shown, pictures))
+        for number, picture in zip(self._pictures, pictures, strict=True):
+            check_same_size(str(files[number]), pictures[0], picture.width, picture.height)
+        self.picture = replace(
+            pictures[0],
+            form=_widest([picture.form for picture in pictures]),
+            extras=tuple(dict.fromkeys(name for picture in pictures for name in picture.extras)),
+        )
         self.duration = len(files) / rate
-        self._all_files = list(files)
 
     @property
     def files(self) -> list[Path]:
@@ -132,16 +182,14 @@ class ImageFiles(Clip):
 
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         form = self.picture.form
-        converter = Converter(form, self.picture.width, self.picture.height)
-        numbers = [*self._files, self._count]
-        for (number, path), following in zip(self._files.items(), numbers[1:], strict=True):
+        converter = functools.cache(functools.partial(Converter, form))
+        for number, following in pairwise([*self._pictures, len(self.files)]):
             if following / self.rate <= start:
                 continue
-            if frame := _tiff_image(path):
-                same = replace(frame.form, levels=form.levels) == form
-                planes = frame.planes if same else converter.planes(to_av(frame))
-            else:
-                planes = converter.planes(_decode_image(path))
+            own = self._pictures[number]
+            planes = _planes(self.files[number], own.form, converter(own.width, own.height))
+            if self._turns:
+                planes = tuple(upright(plane, own) for plane in planes)
             yield Frame(planes, form, number / self.rate, (following - number) / self.rate)
 
 
@@ -152,7 +200,10 @@ class AnimatedWebP(Clip):
         for array, milliseconds in self._pages():
             delays.append(milliseconds)
             frame = Frame.from_array(array)
-        self.picture = Picture(frame.width, frame.height, frame.form)
+        with reading_image(path), Image.open(path) as image:
+            plays = image.info.get("loop", 0)
+        extras = metadata_names(path)
+        self.picture = Picture(frame.width, frame.height, frame.form, extras=extras, plays=plays)
         stamps = [0, *accumulate(delays[:-1])]
         claimed_rate = Fraction(1000, delays[0])
         self._clock = Clock.from_stamps(stamps, Fraction(1, 1000), claimed_rate, delays[-1])

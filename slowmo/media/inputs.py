@@ -12,9 +12,10 @@ from os import PathLike
 from pathlib import Path
 
 from slowmo.errors import SlowmoError
-from slowmo.frame import measure_levels
+from slowmo.frame import measured_form
 from slowmo.media import images, y4m
 from slowmo.media.clip import Clip
+from slowmo.media.exif import ICC_PROFILE
 from slowmo.media.pipe import PipedClip
 from slowmo.media.video import VideoClip
 
@@ -69,8 +70,11 @@ def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool) -> Cl
         return TiffStack(path, name, image_rate, salvage)
     if images.is_animated_webp(head):
         return images.AnimatedWebP(path, name)
+    named_as_image = path.suffix.lower() in images.IMAGE_SUFFIXES
+    if images.is_jpeg(head) and named_as_image:
+        return images.ImageFiles([path], name, image_rate, salvage)
     clip = VideoClip(path, name, salvage)
-    if clip.codec in _STILL_IMAGE_CODECS and path.suffix.lower() in images.IMAGE_SUFFIXES:
+    if clip.codec in _STILL_IMAGE_CODECS and named_as_image:
         return images.ImageFiles([path], name, image_rate, salvage)
     return clip
 
@@ -80,6 +84,9 @@ def _with_levels(clip: Clip) -> Clip:
     form = clip.picture.form
     if form.bits > (12 if form.family == "yuv" else 8) and clip.duration:
         times = (clip.duration * n / _LEVEL_SAMPLES for n in range(_LEVEL_SAMPLES))
-        levels = measure_levels(frame for time in times for frame in islice(clip.frames(time), 1))
-        clip.picture = replace(clip.picture, form=replace(form, levels=levels))
+        if frames := [frame for time in times for frame in islice(clip.frames(time), 1)]:
+            form = measured_form(frames)
+            if ICC_PROFILE in clip.picture.extras:  # A photograph, however dark.
+                form = replace(form, low_range=False)
+            clip.picture = replace(clip.picture, form=form)
     return clip

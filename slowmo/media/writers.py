@@ -17,6 +17,7 @@ import numpy as np
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
 from slowmo.media import y4m
+from slowmo.media.availability import why_unavailable
 from slowmo.media.clip import Picture
 from slowmo.media.conform import Conformer
 from slowmo.media.destination import FOLDER, Destination
@@ -27,6 +28,7 @@ from slowmo.media.tracks import Carriage, Tracks
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".gif": "gif"}
 _CLASSIC_TIFF_BYTES = 4_000_000_000
 _PROGRESSIVE = 1
+_MOST_GIF_REPEATS = 65535
 _PALETTE_PIXELS, _DRAWING_COLOURS = 60_000, 4096
 
 EncodingError = av.FFmpegError
@@ -72,7 +74,6 @@ class VideoWriter(Writer):
         super().__init__(source, encoding)
         self._output, self._rate = output, rate
         self._tracks: Tracks | None = None
-        os.environ.setdefault("SVT_LOG", "1")  # Its banner goes straight to the terminal.
         stream: Any = output.add_stream(encoding.encoder, rate, dict(encoding.options))
         self._stream, context = stream, stream.codec_context
         _configure(context, encoding, "pal8" if encoding.codec == "gif" else encoding.pixel_format)
@@ -90,11 +91,11 @@ class VideoWriter(Writer):
             if error.filename and not error.filename.startswith("avcodec_open2"):
                 raise
             picture, codec = self.encoding.picture, self.encoding.codec
-            need = "needs an NVIDIA GPU that supports" if "nvenc" in codec else "can't encode"
-            raise SlowmoError(
-                f"{codec} {need} {picture.width}x{picture.height} {self.encoding.pixel_format} "
-                f"at {float(self._rate):g} fps: choose another --codec."
-            ) from None
+            reason = why_unavailable(codec) or (
+                f"can't encode {picture.width}x{picture.height} {self.encoding.pixel_format} "
+                f"at {float(self._rate):g} fps"
+            )
+            raise SlowmoError(f"{codec} {reason}: choose another --codec.") from None
 
     def _encode(self, picture: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(picture):
@@ -224,7 +225,10 @@ class TiffWriter(Writer):
         self._file = file
 
     def _write(self, frame: Frame) -> None:
-        self._file.write(**_tiff_page(self._conform.frame(frame)), contiguous=True)
+        # tifffile lists only the first page of a contiguous series of 1-bit images.
+        bilevel = frame.form.array_type == "bool"
+        series = {"metadata": None} if bilevel else {"contiguous": True}
+        self._file.write(**_tiff_page(self._conform.frame(frame)), **series)
 
 
 def _open_tiff(path: Path, picture: Picture, frame_count: int | None) -> Any:
@@ -237,9 +241,13 @@ def _open_tiff(path: Path, picture: Picture, frame_count: int | None) -> Any:
 
 
 @contextmanager
-def open_output(path: Path | None, kind: str) -> Iterator[av.container.OutputContainer]:
+def open_output(
+    path: Path | None, kind: str, plays: int = 0
+) -> Iterator[av.container.OutputContainer]:
     """`path` None writes to memory, and drops the result."""
     options = {"movflags": "+faststart"} if path and kind in (".mp4", ".mov") else {}
+    if kind == ".gif" and plays:  # A GIF counts the repeats after its first play; -1 is none.
+        options["loop"] = str(min(plays - 1, _MOST_GIF_REPEATS) or -1)
     target = str(path.absolute()) if path else io.BytesIO()
     output = av.open(target, "w", _MUXERS[kind], container_options=options)
     try:
@@ -273,7 +281,7 @@ def open_writer(
             file = cleanup.enter_context(_open_tiff(path, encoding.picture, frame_count))
             writer = TiffWriter(file, source, encoding)
         else:
-            output = cleanup.enter_context(open_output(path, encoding.kind))
+            output = cleanup.enter_context(open_output(path, encoding.kind, source.plays))
             writer_type = GifWriter if encoding.kind == ".gif" else VideoWriter
             writer = writer_type(output, source, encoding, rate)
         tracks = Tracks(carriage, encoding.kind, output, cleanup) if carriage else None

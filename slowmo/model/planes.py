@@ -52,7 +52,7 @@ def compose_planes(
     for index, (start, end) in enumerate(zip(first, second, strict=True)):
         dtype = start.pixels.dtype
         peak = 0.0 if dtype.is_floating_point else float(kind.peak or torch.iinfo(dtype).max)
-        if sampling.outside is not None and kind.rgb:
+        if sampling.outside is not None and kind.rgb and index < len(sampling.outside):
             outside = field.new_tensor((peak or 1) * sampling.outside[index])
             planes.append(compose_plane(start, end, field, peak, outside))
         else:

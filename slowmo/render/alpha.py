@@ -1,19 +1,38 @@
-"""Weighting colour by opacity while it is warped, so that hidden colours leave no fringe."""
+"""A frame's planes as they are warped, and back.
 
+Colour is weighted by opacity, so that hidden colours leave no fringe. Samples without a full
+scale are brought near 0 to 1, so that float32 keeps their detail.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor
 
-from slowmo.frame import Form, Frame, cast
+from slowmo.frame import Form, Frame, cast, float_type, rescaled
 from slowmo.render.view import shrink, tensor
 
 _LEAST_WEIGHT = 1 / 4096
 """Keeps the division safe, and the colours of wholly transparent areas as they were."""
 
 
+def _offset_and_scale(form: Form) -> tuple[float, float]:
+    """The value nearest 0 in the data's range, and a power of two, so that both round least."""
+    black, white, _ = form.levels
+    return min(max(0, black), white), 2.0 ** math.floor(math.log2(white - black))
+
+
+def _colour_count(planes: Sequence[np.ndarray], form: Form) -> int:
+    return form.colours if form.alpha else len(planes)
+
+
 def warpable(frame: Frame) -> list[Tensor]:
     """The planes to warp. With alpha: weighted colours, then a weight for each size of plane."""
+    if frame.form.bits == 32:
+        count, scaling = _colour_count(frame.planes, frame.form), _offset_and_scale(frame.form)
+        scaled = [rescaled(plane, *scaling) for plane in frame.planes[:count]]
+        frame = frame.with_planes([*scaled, *frame.planes[count:]])
     if not frame.form.alpha:
         return [tensor(plane) for plane in frame.planes]
     *colours, alpha = frame.planes
@@ -31,5 +50,9 @@ def restored(planes: Sequence[Tensor], form: Form) -> tuple[np.ndarray, ...]:
         colours = [p / weights[p.shape].clamp(min=_LEAST_WEIGHT) for p in planes[: form.colours]]
         opacity = (planes[form.colours] - _LEAST_WEIGHT) * (form.peak or 1)
         planes = [*colours, opacity]
-    arrays = (plane.numpy() for plane in planes)
-    return tuple(a if a.dtype == form.dtype else cast(a, form.dtype, form.peak) for a in arrays)
+    arrays = [plane.numpy() for plane in planes]
+    if form.bits == 32:
+        count, (offset, scale) = _colour_count(arrays, form), _offset_and_scale(form)
+        exact = float_type(form.plane_type)
+        arrays[:count] = [array.astype(exact) * scale + offset for array in arrays[:count]]
+    return tuple(cast(array, form.plane_type, form.peak) for array in arrays)

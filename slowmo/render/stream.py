@@ -12,6 +12,7 @@ from slowmo.frame import Frame
 from slowmo.model.engine import Engine
 from slowmo.render.alpha import restored, warpable
 from slowmo.render.memory import trimming
+from slowmo.render.missing import painter
 from slowmo.render.parallel import in_parallel, worker_count
 from slowmo.render.shots import Analysis, Findings, Span, spans
 from slowmo.render.windows import peek, windows
@@ -54,7 +55,7 @@ def _synthesis(
         pairs = [n.pair if n else None for n in (before, after)]
         lengths = [float(n.duration / span.duration) if n else 1.0 for n in (before, after)]
         plan = engine.plan(span.pair, pairs[0], pairs[1], lengths[0], lengths[1])
-        paint = engine.painter(plan)
+        paint = painter(engine, plan)
         for time in elapsed:
             yield partial(paint, float(time / span.duration))
     elif span.following is not None:
@@ -68,7 +69,7 @@ def _synthesis(
         and span.duration <= _LONGEST_CARRY * before.duration
     ):
         onward = [1 + float(min(time, span.duration) / before.duration) for time in elapsed]
-        paint = engine.painter(before.pair)
+        paint = painter(engine, before.pair)
         yield from (partial(paint, t) for t in onward)
     else:
         yield from [None] * len(elapsed)

@@ -1,11 +1,13 @@
 """The small, normalised RGB picture in which motion is found. It never reaches the output."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.frame import Form, Frame, Levels
+from slowmo.frame import Form, Frame, Levels, stretched
 
 # The red and blue shares of luma, by ITU-T H.273 matrix code.
 _LUMA_SHARES = {
@@ -67,9 +69,10 @@ def _to_rgb(form: Form) -> tuple[Tensor, Tensor]:
 def rgb_view(frame: Frame, size: tuple[int, int] | None = None) -> Tensor:
     """3 x h x w float32 from 0 to 1, at `size` (height, width) or the frame's own."""
     form, size = frame.form, size or (frame.height, frame.width)
-    colours = torch.stack([shrink(plane, size) for plane in frame.planes[: form.colours]])
-    if form.bits == 32:
-        colours.nan_to_num_(0.0)
+    planes = frame.planes[: form.colours]
+    if form.bits == 32:  # Before shrinking, whose float32 could round all the detail away.
+        planes, form = tuple(stretched(p, form) for p in planes), replace(form, levels=Levels())
+    colours = torch.stack([shrink(plane, size) for plane in planes])
     matrix, offset = _to_rgb(form)
     view = torch.addmm(offset[:, None], matrix, colours.flatten(1)).unflatten(1, size)
     if form.levels != Levels():
