@@ -168,6 +168,28 @@ def test_a_bad_model_file_is_refused_with_its_cause(tmp_path, content, cause):
         checkpoint.load(tmp_path / "model")
 
 
+@pytest.mark.parametrize("has_checksum", [False, True])
+def test_a_model_with_its_second_half_zeroed_is_refused(tmp_path, has_checksum):
+    path, network = tmp_path / "model", checkpoint.load()
+    notes = {"format_version": "2", "architecture": "slowmo", "settings": "{}"}
+    content = checkpoint.to_bytes(network)
+    if not has_checksum:
+        content = safetensors.torch.save(safetensors.torch.load(content), notes)
+    path.write_bytes(content)
+    assert all(map(torch.equal, checkpoint.load(path).parameters(), network.parameters()))
+    path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    with pytest.raises(slowmo.SlowmoError, match="is damaged: copy"):
+        checkpoint.load(path)
+
+
+def test_the_checksum_finds_one_changed_bit(tmp_path):
+    content = bytearray(checkpoint.to_bytes(checkpoint.load()))
+    content[-1000] ^= 1
+    (tmp_path / "model").write_bytes(content)
+    with pytest.raises(slowmo.SlowmoError, match="is damaged: copy"):
+        checkpoint.load(tmp_path / "model")
+
+
 def test_tensors_are_found_inside_tuples_and_dataclasses():
     one = torch.ones(1)
     changed = with_tensors([Neighbour(Motion((one,), ()), one), None, 3], lambda _: "seen")

@@ -1,9 +1,11 @@
 """Model files: safetensors, with the format version and the architecture's settings inside."""
 
+import hashlib
 import json
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -11,8 +13,10 @@ from torch import Tensor
 
 from slowmo.errors import SlowmoError
 from slowmo.model.network import Network
+from slowmo.paths import user_path
 
 FORMAT_VERSION = 2
+MOST_ZEROS = 0.1
 ARCHITECTURES = {
     "slowmo": ("slowmonet", "SlowmoNet"),
     "superslomo": ("superslomo", "SuperSloMo"),
@@ -34,6 +38,22 @@ def build(architecture: str, **settings: object) -> Network:
     return network
 
 
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _intact(tensors: dict[str, Tensor], metadata: dict[str, str]) -> bool:
+    if "sha256" in metadata and metadata["format_version"] != "1":
+        return metadata["sha256"] == _checksum(tensors)
+    # Older files have no checksum. An interrupted copy leaves zeros, which training never does.
+    zeros = sum(np.count_nonzero(tensor.float().numpy() == 0) for tensor in tensors.values())
+    return bool(zeros <= MOST_ZEROS * sum(tensor.numel() for tensor in tensors.values()))
+
+
 def to_bytes(network: Network, notes: dict[str, str] | None = None) -> bytes:
     """A model file's content. Half precision halves its size and changes no score."""
     tensors = {
@@ -44,6 +64,7 @@ def to_bytes(network: Network, notes: dict[str, str] | None = None) -> bytes:
         "format_version": str(FORMAT_VERSION),
         "architecture": network.architecture,
         "settings": json.dumps(network.settings),
+        "sha256": _checksum(tensors),
     }
     return safetensors.torch.save(tensors, (notes or {}) | metadata)
 
@@ -58,7 +79,7 @@ def _with_fading(tensors: dict[str, Tensor], network: Network) -> dict[str, Tens
 
 def load(path: Path | str | None = None) -> Network:
     """The network in a model file, or the built-in one. Never runs code from the file."""
-    path = built_in_model() if path is None else Path(path)
+    path = built_in_model() if path is None else user_path(path)
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
@@ -75,6 +96,7 @@ def load(path: Path | str | None = None) -> Network:
         if int(metadata["format_version"]) > FORMAT_VERSION:
             raise SlowmoError(f"The model '{path}' is from a newer slowmo: upgrade to use it.")
         network = build(metadata["architecture"], **json.loads(metadata["settings"]))
+        intact = _intact(tensors, metadata)
         if int(metadata["format_version"]) == 1 and network.architecture == "slowmo":
             tensors = _with_fading(tensors, network)
         network.load_state_dict(tensors)
@@ -84,4 +106,6 @@ def load(path: Path | str | None = None) -> Network:
         ) from error
     if not all(tensor.isfinite().all() for tensor in network.parameters()):
         raise SlowmoError(f"The model '{path}' has weights that are not numbers: train it again.")
+    if not intact:
+        raise SlowmoError(f"The model '{path}' is damaged: copy or download it again.")
     return network.eval()
