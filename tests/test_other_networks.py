@@ -67,6 +67,21 @@ def test_superslomo_assumes_even_motion_until_its_second_net_corrects_it():
     assert field[0, :, 5, 5].tolist() == pytest.approx([-2, 0, 6, 0, 0.25])
 
 
+@torch.no_grad()
+@pytest.mark.parametrize(
+    ("size", "seen", "scale"), [((256, 256), (256, 256), 1), ((250, 310), (128, 160), 2)]
+)
+def test_superslomo_finds_flow_at_half_size_in_frames_larger_than_ucf101s(size, seen, scale):
+    network, sizes = SuperSloMo(), []
+    network.pair_net.register_forward_pre_hook(lambda _, given: sizes.append(given[0].shape[2:]))
+    for head in (*network.pair_net.heads, *network.frame_net.heads):
+        head.weight.zero_(), head.bias.zero_()
+    network.pair_net.heads[0].bias[0], network.pair_net.heads[1].bias[0] = 8, -8
+    field = field_between(network, *torch.rand(2, 1, 3, *size), [0.25])
+    assert sizes == [seen] and field.shape[2:] == size
+    assert field[0, :4, 5, 5].tolist() == pytest.approx([-2 * scale, 0, 6 * scale, 0])
+
+
 def test_published_layouts_load_with_training_leftovers_ignored(network, tmp_path):
     leftovers = {"teacher.conv.weight": torch.ones(2), "mean_pix": torch.ones(3)}
     if isinstance(network, Rife):

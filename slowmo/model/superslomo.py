@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from slowmo.model.compose import Sampling
 from slowmo.model.network import Features, Motion, Network
 from slowmo.model.padding import crop_like, pad_to_multiple
-from slowmo.model.warp import resize, warp
+from slowmo.model.warp import resize, resize_flow, warp
 
 MEAN_COLOUR = (109.93 / 255, 109.167 / 255, 101.455 / 255)
 LEVELS = ((32, 7), (64, 5), (128, 3), (256, 3), (512, 3))
@@ -19,6 +19,12 @@ LEVELS = ((32, 7), (64, 5), (128, 3), (256, 3), (512, 3))
 BOTTLENECK_WIDTH = 512
 SIZE_MULTIPLE = 2 ** len(LEVELS)
 LEAK = 0.1
+UCF101_PIXELS = 320 * 240
+
+
+def flow_scale(view: Tensor) -> int:
+    """The first U-Net sees frames this much smaller. Reda et al. use 1 only on UCF101."""
+    return 1 if view.shape[2] * view.shape[3] <= UCF101_PIXELS else 2
 
 
 def _two_convolutions(inputs: int, width: int, kernel: int = 3) -> nn.Sequential:
@@ -76,10 +82,14 @@ class SuperSloMo(Network):
 
     def encode(self, view: Tensor) -> Features:
         centred = (view - view.new_tensor(MEAN_COLOUR).view(3, 1, 1)) * 255
-        return view, pad_to_multiple(centred, SIZE_MULTIPLE)
+        return view, pad_to_multiple(centred, SIZE_MULTIPLE * flow_scale(view))
 
     def match(self, first: Features, second: Features) -> Motion:
-        (forward, backward), bottleneck = self.pair_net(torch.cat([first[1], second[1]], dim=1))
+        pair, scale = torch.cat([first[1], second[1]], dim=1), flow_scale(first[0])
+        height, width = size = pair.shape[-2:]
+        flows, bottleneck = self.pair_net(resize(pair, (height // scale, width // scale)))
+        forward, backward = (resize_flow(flow, size) for flow in flows)
+        bottleneck = resize(bottleneck, (height // SIZE_MULTIPLE, width // SIZE_MULTIPLE))
         flow = crop_like(torch.cat([forward, backward]), first[0])
         return Motion(first, second, flow, (forward, backward, bottleneck))
 
