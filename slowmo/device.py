@@ -1,23 +1,54 @@
 """Choosing the device to run on, and the precision to run in."""
 
+import logging
+from dataclasses import dataclass
+
 import torch
 
 from slowmo.errors import SlowmoError, UsageError
 
 PRECISIONS = ("auto", "fp32", "half")
+CPU = torch.device("cpu")
+
+log = logging.getLogger(__name__)
 
 
-def choose_device(name: str = "auto") -> torch.device:
-    """The named device, or the fastest one present."""
+class DeviceError(SlowmoError):
+    """A GPU can't do the work, and the CPU may not take its place."""
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A device, and the accelerations in use on it."""
+
+    device: torch.device
+    precision: torch.dtype = torch.float32
+    graphs: bool = False
+    kernels: bool = False
+
+
+def is_auto(name: str) -> bool:
+    """Whether the choice was left to us. `auto:N` is `auto` for the worker that has GPU N."""
+    return name.partition(":")[0] == "auto"
+
+
+def present_devices() -> list[str]:
+    """Their names, fastest first."""
     present = ["cpu"]
     if torch.backends.mps.is_available():
         present.insert(0, "mps")
     if torch.cuda.is_available():
         present[:0] = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    return present
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """The named device, or the fastest one present."""
+    present = present_devices()
     if name == "auto":
         return torch.device(present[0])
-    if name in present:
-        return torch.device(name)
+    if (actual := name.replace("auto:", "cuda:")) in present:
+        return torch.device(actual)
     error = SlowmoError if name.partition(":")[0] in ("cuda", "mps") else UsageError
     raise error(f"There is no device '{name}' here: choose auto, {', '.join(present)}.")
 
@@ -35,3 +66,27 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     # Cached casts would go stale inside a CUDA graph.
     enabled = precision != torch.float32
     return torch.autocast(device.type, precision if enabled else None, enabled, cache_enabled=False)
+
+
+def out_of_memory(error: Exception) -> bool:
+    """MPS, the driver, cuBLAS and cuDNN raise plain errors."""
+    signs = "out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED"
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
+def cause_of(error: Exception) -> str:
+    """A few words, to go in brackets."""
+    if out_of_memory(error):
+        return "out of memory"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    # Triton's errors open with the source, and CUDA's end with advice on debugging.
+    text = getattr(error, "error_message", None) or str(error)
+    return (text.strip() or type(error).__name__).splitlines()[0].split(". ")[0].rstrip(".")[:200]
+
+
+def fall_back_to_cpu(problem: str, allowed: bool) -> None:
+    """Say that the CPU takes over, or raise if it may not."""
+    if not allowed:
+        raise DeviceError(f"{problem}: use --device cpu, and see `slowmo doctor`.")
+    log.warning("%s: using the CPU.", problem)

@@ -9,13 +9,15 @@ import torch.nn.functional as F
 from slowmo.metrics import depth_errors
 from slowmo.model import checkpoint, fusion
 from slowmo.model.depth import Geometry
-from slowmo.model.engine import Engine
+from slowmo.model.engine import INFERENCE, Engine, fastest_mode
 from slowmo.model.planes import Kind
 from slowmo.render.parallel import in_parallel
+from slowmo.training.fallback import TRAINING
 from slowmo.training.footage import Shot
 from slowmo.training.joint import PAPER, RATE, Joint
 from slowmo.training.loop import Schedule, fit
 from slowmo.training.parallax import baselines
+from slowmo.training.step import fastest_training_mode
 
 pytestmark = pytest.mark.cuda
 
@@ -59,6 +61,15 @@ def test_threads_with_their_own_graphs_give_the_frames_of_the_cpu(quality, fused
     engine.expect(np.inf if fused else 1)
     for made in in_parallel(lambda _: halfway_frames(engine, frames, 255), range(12), 4):
         assert np.abs(made - expected).mean((1, 2, 3)).max() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("test", "fastest"), [(INFERENCE, fastest_mode), (TRAINING, fastest_training_mode)]
+)
+def test_every_acceleration_passes_its_check(test, fastest):
+    wanted = fastest(torch.device("cuda"))
+    mode, verdicts = test.examine(wanted, afresh=True)
+    assert mode == wanted, verdicts
 
 
 def test_half_precision_is_right_far_from_the_origin():

@@ -9,7 +9,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "slowmo"
 LAYERS = [
-    {"errors", "frame", "timeline", "device", "metrics"},
+    {"errors", "frame", "timeline", "device", "metrics", "paths"},
     {"media"},
     {"model"},
     {"render"},

@@ -1,25 +1,53 @@
 """The `slowmo` program."""
 
 import atexit
+import functools
 import gc
+import logging
 import os
 import signal
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import slowmo
 from slowmo.cli.adapt import adapt
 from slowmo.cli.bench import bench
-from slowmo.cli.common import exits_cleanly
+from slowmo.cli.common import exits_cleanly, say
 from slowmo.cli.demo import demo
+from slowmo.cli.doctor import doctor
 from slowmo.cli.interpolate import interpolate
 from slowmo.cli.motion import motion
 from slowmo.cli.train import train
 from slowmo.render.memory import share_one_heap
 
-COMMANDS: list[Callable[..., None]] = [interpolate, adapt, bench, train, motion, demo]
+COMMANDS: list[Callable[..., None]] = [interpolate, adapt, bench, train, motion, demo, doctor]
+
+
+class _Notices(logging.Handler):
+    """Shows each of the library's warnings once, as a plain line."""
+
+    def __init__(self, quiet: bool) -> None:
+        super().__init__(logging.ERROR if quiet else logging.WARNING)
+        self._say = functools.cache(say)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._say(record.getMessage(), "yellow")
+
+
+def _with_notices(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        logger, handler = logging.getLogger("slowmo"), _Notices(options.get("quiet", False))
+        logger.addHandler(handler)
+        try:
+            command(**options)
+        finally:
+            logger.removeHandler(handler)
+
+    return run
+
 
 app = typer.Typer(
     add_completion=False,
@@ -29,7 +57,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in COMMANDS:
-    app.command()(exits_cleanly(command))
+    app.command()(exits_cleanly(_with_notices(command)))
 
 
 def _show_version(wanted: bool) -> None:

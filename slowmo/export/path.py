@@ -31,10 +31,10 @@ class CameraPath:
         if flow is None or span.following is None:
             return geometry.depth(picture).cpu()
         pictures = torch.cat([picture, small_picture(geometry, span.following)])
-        flow = resize_flow(flow, geometry.size)
+        flow = resize_flow(flow.to(picture.device), geometry.size)
         disparity, moves = geometry(survey(pictures, flow, geometry.lens))
         move = torch.eye(4, dtype=torch.float64)
-        move[:3] = moves[0]
+        move[:3] = moves[0].cpu()  # MPS has no float64.
         self._to_world = self._to_world @ move.inverse()
         return disparity[:1].cpu()
 

@@ -25,18 +25,24 @@ def launcher_rank() -> int | None:
 
 
 def own_device(devices: Sequence[str]) -> str:
-    """The first; under torchrun, the one for this worker's place on its machine."""
+    """The first; under torchrun, the one for this worker's place on its machine.
+
+    `auto` stays `auto`, since only a device that the user named may not give way to the CPU.
+    """
     import torch
 
-    from slowmo.device import choose_device
+    from slowmo.device import choose_device, is_auto
 
     launched = launcher_rank() is not None
     place = int(os.environ["LOCAL_RANK"]) if launched else 0
-    device = choose_device(devices[place % len(devices)])
+    name = devices[place % len(devices)]
+    device = choose_device(name)
     if launched and str(device) == "cuda":
         device = choose_device(f"cuda:{place}")
     if device.index is not None:
         torch.cuda.set_device(device)
+    if is_auto(name):
+        return "auto" if device.index is None else f"auto:{device.index}"
     return str(device)
 
 

@@ -21,11 +21,15 @@ def fingerprint(plan: Plan, engine: "Engine", segment_count: int, header: bytes)
     settings = replace(
         options, model=None, device="", precision="", audio=True, salvage=False, overwrite=False
     )
+    # Work that may be finished on the CPU is never taken for that of a GPU alone.
+    device = engine.device.type
+    if device != "cpu" and engine.may_use_cpu:
+        device += " or cpu"
     parts = (
         slowmo.__version__,
         [digest_of(path) for path in plan.clip.files],
         digest_of(options.model or built_in_model()),
-        (engine.device.type, engine.precision),
+        (device, engine.precision),
         (settings, plan.encoding, header, plan.frame_count, segment_count),
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

@@ -15,10 +15,13 @@ from slowmo.media.shown import Shown
 from slowmo.model import checkpoint
 from slowmo.model.network import Network
 from slowmo.model.slowmonet import SlowmoNet
+from slowmo.paths import user_path
+from slowmo.render.crew import own_device
 from slowmo.render.options import Number
 from slowmo.training import workers
 from slowmo.training.cycle import Cycle, Exam, Terms
 from slowmo.training.depth import joint_lesson, read_lens
+from slowmo.training.fallback import with_cpu_fallback
 from slowmo.training.files import Location, as_paths, beside, check_output, write_whole
 from slowmo.training.footage import Footage, Shot, fitting_crop
 from slowmo.training.guard import Guard, split
@@ -83,7 +86,9 @@ def adapt(
     `report` hears of each step. Ctrl-C ends training early, and the best weights are still written.
     """
     paths = as_paths(clips)
-    output = beside(paths[0], "_adapted.safetensors", "model") if output is None else Path(output)
+    output = (
+        beside(paths[0], "_adapted.safetensors", "model") if output is None else user_path(output)
+    )
     terms = _terms(loss, teacher, perceptual)
     if intrinsics and not geometry:
         raise UsageError("--intrinsics is for learning depth: add --geometry.")
@@ -92,26 +97,31 @@ def adapt(
     schedule = Schedule(minutes, steps, RATE, checks=CHECKS, seed=seed)
     check_output(output, overwrite, [*paths, model, teacher])
     with workers.joined(device) as target:
-        network = _load(model, target)
-        tutor = _load(teacher, target) if teacher else None
+        start = checkpoint.load(None if model is None else Path(model))
+        given_teacher = checkpoint.load(Path(teacher)) if teacher else None
         with open_clips(paths, input_fps, warn) as opened:
             if geometry:
                 opened = [Shown(clip) for clip in opened]
                 if len({(clip.picture.width, clip.picture.height) for clip in opened}) > 1:
                     raise UsageError("--geometry learns one camera: give clips of one frame size.")
             picture = opened[0].picture
-            lens = read_lens(Path(intrinsics), picture) if intrinsics else None
-            vgg = load_perceptual().to(target) if perceptual else None
-            kept, windows = split(read_runs(opened, network, target))
-        guard = Guard(windows, target)
-        lesson: Lesson = lesson_for(network, kept, guard, terms, tutor, vgg)
-        if geometry:
-            try:
-                lesson = with_geometry(lesson, kept, picture, lens, seed)
-            except NoDepthError as error:
-                warn(f"{error}; adapting without --geometry.")
-        status = fit(lesson, schedule, report=report)
-        gain = guard.settle(network)
+            lens = read_lens(user_path(intrinsics), picture) if intrinsics else None
+            vgg = load_perceptual() if perceptual else None
+            kept, windows = split(read_runs(opened, start, own_device([device])))
+
+        def learn(on: torch.device) -> tuple[Network, Status, float]:
+            network, guard = _copy_to(start, on), Guard(windows, on)
+            tutor = given_teacher and _copy_to(given_teacher, on)
+            lesson: Lesson = lesson_for(network, kept, guard, terms, tutor, vgg and vgg.to(on))
+            if geometry:
+                try:
+                    lesson = with_geometry(lesson, kept, picture, lens, seed)
+                except NoDepthError as error:
+                    warn(f"{error}; adapting without --geometry.")
+            status = fit(lesson, schedule, report=report)
+            return network, status, guard.settle(network)
+
+        network, status, gain = with_cpu_fallback(learn, target, device)
         if workers.rank() == 0:
             write_whole(output, checkpoint.to_bytes(network), overwrite)
     before = status.scores[0]
@@ -158,7 +168,7 @@ def _terms(loss: str, teacher: Location | None, perceptual: bool) -> Terms:
     return terms
 
 
-def _load(model: Location | None, device: torch.device) -> Network:
-    network = checkpoint.load(None if model is None else Path(model))
+def _copy_to(network: Network, device: torch.device) -> Network:
+    network = copy.deepcopy(network)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network

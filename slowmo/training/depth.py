@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from slowmo.device import CPU
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
 from slowmo.media.clip import Clip, Picture
@@ -14,6 +15,7 @@ from slowmo.model.camera import lens_of
 from slowmo.model.depth import Geometry
 from slowmo.model.network import Network
 from slowmo.render.view import rgb_view
+from slowmo.training.fallback import with_cpu_fallback
 from slowmo.training.joint import PAPER, RATE, Joint, JointTerms
 from slowmo.training.lesson import seeded
 from slowmo.training.loop import Schedule, Status, fit
@@ -61,12 +63,24 @@ def learn_depth(
     lens: Tensor | None = None,
     terms: JointTerms = PAPER,
     report: Callable[[Status], None] = lambda status: None,
+    device: str = "auto",
 ) -> tuple[Geometry, Status]:
-    """Train new depth and pose networks, and with them `network`, in place."""
-    device, picture = next(network.parameters()).device, clip.picture
-    pairs = baselines(network, read_runs([clip], network, device, MOST_PIXELS))
-    lesson = joint_lesson(network, pairs, picture, lens, schedule.seed, terms, terms)
-    return lesson.geometry, fit(lesson, schedule, report=report)
+    """Train new depth and pose networks, and with them `network`, in place.
+
+    They train where `network` is. `device` is the name that the user gave that place.
+    """
+    target = next(network.parameters()).device
+    shots = read_runs([clip], network, CPU if target == CPU else device, MOST_PIXELS)
+    start = {name: value.to(CPU, copy=True) for name, value in network.state_dict().items()}
+
+    def learn(on: torch.device) -> tuple[Geometry, Status]:
+        network.zero_grad()
+        network.to(on).eval().load_state_dict(start)
+        pairs = baselines(network, shots)
+        lesson = joint_lesson(network, pairs, clip.picture, lens, schedule.seed, terms, terms)
+        return lesson.geometry, fit(lesson, schedule, report=report)
+
+    return with_cpu_fallback(learn, target, device)
 
 
 def small_picture(geometry: Geometry, frame: Frame) -> Tensor:

@@ -43,5 +43,5 @@ class Lesson(nn.Module, ABC):
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Draw repeatably, and leave the caller's random numbers as they were."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
+        (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
         yield

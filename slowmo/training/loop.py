@@ -16,10 +16,11 @@ import torch
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.model import fusion
 from slowmo.training import workers
+from slowmo.training.fallback import TRAINING
 from slowmo.training.files import write_whole
 from slowmo.training.lesson import Lesson, seeded
 from slowmo.training.optimizer import Optimizer
-from slowmo.training.step import Step
+from slowmo.training.step import Step, fastest_training_mode
 
 SECONDS_BETWEEN_SAVES = 30
 
@@ -118,7 +119,10 @@ def fit(
     optimizer = Optimizer(lesson, schedule.weight_decay, lesson.paces)
     tensors = lesson.state_dict() | optimizer.state()
     status = bookmark.restore(tensors) if bookmark else Status()
-    step = Step(lesson, optimizer)
+    shared = workers.together()
+    graphs = lesson.replayable and not shared
+    wanted = fastest_training_mode(optimizer.steps.device, graphs, lesson.fusable)
+    step = Step(lesson, optimizer, TRAINING.verified(wanted, may_use_cpu=False), shared)
 
     def validate() -> None:
         with torch.no_grad(), fusion.enabled(step.device.type == "cpu"):

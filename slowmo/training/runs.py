@@ -39,7 +39,7 @@ def _even_runs(
 
 
 def read_runs(
-    clips: Sequence[Clip], network: Network, device: torch.device, pixels: float = MOST_PIXELS
+    clips: Sequence[Clip], network: Network, device: torch.device | str, pixels: float = MOST_PIXELS
 ) -> list[Shot]:
     """Shots at the size at which `network` analyses them, from all over each clip."""
     # Cuts are found by motion, which the built-in model finds fastest, whatever is being adapted.

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from slowmo.device import autocast
+from slowmo.device import CPU, Mode, autocast, log, out_of_memory
 from slowmo.model import fusion
-from slowmo.training import workers
 from slowmo.training.lesson import Batch, Lesson
 from slowmo.training.optimizer import Optimizer
 
@@ -16,26 +15,29 @@ EAGER_STEPS = 3
 """Steps run plainly before capture, so that kernels are chosen by then."""
 
 
+def fastest_training_mode(device: torch.device, graphs: bool = True, kernels: bool = True) -> Mode:
+    """`graphs` and `kernels` say whether a lesson can use them on CUDA."""
+    if device.type != "cuda":
+        return Mode(device, kernels=device == CPU)
+    precision = torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float32
+    return Mode(device, precision, graphs, kernels and fusion.backend("cuda") is not None)
+
+
 class Step:
     """Small networks spend most of an eager GPU step on launching kernels; a graph doesn't."""
 
-    def __init__(self, lesson: Lesson, optimizer: Optimizer) -> None:
+    def __init__(self, lesson: Lesson, optimizer: Optimizer, mode: Mode, shared: bool) -> None:
+        """With `shared`, gradients are averaged over torchrun's workers."""
         self.lesson, self.optimizer = lesson, optimizer
-        self.device = optimizer.steps.device
-        self.precision = torch.bfloat16 if self.device.type == "cuda" else torch.float32
-        if self.device.type == "cuda" and not torch.cuda.is_bf16_supported(False):
-            self.precision = torch.float32
-        shared = workers.together()
+        self.device, self.precision, self.fused = mode.device, mode.precision, mode.kernels
         self.loss: Callable[[Batch, Tensor], Tensor] = lesson
         if shared:
             self.loss = DistributedDataParallel(lesson, find_unused_parameters=True)
         self.rate = torch.zeros((), device=self.device)
         self.progress = torch.zeros((), device=self.device)
         self.last_loss = torch.zeros((), device=self.device)
-        replayed = self.rate.is_cuda and lesson.replayable and not shared
-        self.stream = torch.cuda.Stream(self.device) if replayed else None
+        self.stream = torch.cuda.Stream(self.device) if mode.graphs else None
         self.graph: torch.cuda.CUDAGraph | None = None
-        self.fused = self.rate.is_cpu or (self.rate.is_cuda and lesson.fusable)
         self.taken = 0
 
     def _run(self) -> None:
@@ -48,6 +50,19 @@ class Step:
         self.last_loss.copy_(loss.detach())
 
     def __call__(self, rate: float, progress: float) -> float:
+        try:
+            return self._take(rate, progress)
+        except RuntimeError as error:
+            if self.stream is None or not out_of_memory(error):
+                raise
+        # A graph needs a memory pool of its own.
+        log.warning("Training on %s ran out of memory: going on without CUDA graphs.", self.device)
+        self.stream.synchronize()
+        self.stream = self.graph = None
+        self.lesson.zero_grad()
+        return self._take(rate, progress)
+
+    def _take(self, rate: float, progress: float) -> float:
         self.rate.fill_(rate)
         self.progress.fill_(progress)
         self.taken += 1

@@ -1,5 +1,6 @@
 """`train`: a model from random weights, or from another model, on a set of clips."""
 
+import copy
 import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -8,13 +9,16 @@ from pathlib import Path
 
 import torch
 
+from slowmo.device import CPU
 from slowmo.errors import UsageError
 from slowmo.model import checkpoint
 from slowmo.model.network import Network
+from slowmo.paths import user_path
 from slowmo.render.options import Number
 from slowmo.training import workers
 from slowmo.training.clips import hold_out, read_shots
 from slowmo.training.cycle import CHAIN, Cycle, Terms, long_step_score
+from slowmo.training.fallback import with_cpu_fallback
 from slowmo.training.files import Location, as_paths, check_output, write_whole
 from slowmo.training.footage import Footage, Shot, check_crop
 from slowmo.training.lesson import Lesson, seeded
@@ -57,27 +61,34 @@ def train(
 
     After Ctrl-C it returns with `interrupted` set, and the same call continues the run.
     """
-    paths, output = as_paths(data), Path(output)
+    paths, output = as_paths(data), user_path(output)
     _check(arch, loss, batch, crop, memory)
     check_output(output, overwrite, [*paths, model])
     if minutes is None and steps is None:
         minutes = DEFAULT_MINUTES
     with workers.joined(device) as target:
-        batch = batch or (48 if target.type == "cuda" else 8)
-        crop = crop or (256 if target.type == "cuda" else 128)
-        with seeded(seed, target):
-            network = _starting_network(arch, model)
-        rate = RATES.get(network.architecture, OTHER_RATE) if rate is None else rate
+        with seeded(seed, CPU):
+            start = _starting_network(arch, model)
+        rate = RATES.get(start.architecture, OTHER_RATE) if rate is None else rate
         schedule = Schedule(minutes, steps, rate, weight_decay=0.05, seed=seed)
         with open_clips(paths, input_fps, warn) as clips:
             copies = 1 + sum(scale**2 for scale in SCALES)
             shots = read_shots(clips, memory * 1e9 / copies)
-        identity = _fingerprint((schedule, loss, batch, crop), network, shots)
+        # `batch` and `crop` count as given, so that a run can go on with another device's defaults.
+        identity = _fingerprint((schedule, loss, batch, crop), start, shots)
         bookmark = Bookmark(output.with_name(output.name + ".resume"), identity)
-        kept, held = (Footage(part, crop, target, SCALES) for part in hold_out(shots))
-        del shots
-        network.to(target, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        status = fit(_lesson(loss, network, kept, held, batch), schedule, bookmark, report)
+
+        def learn(on: torch.device) -> tuple[Network, Status]:
+            usual_batch, usual_crop = (48, 256) if on.type == "cuda" else (8, 128)
+            kept, held = (Footage(part, crop or usual_crop, on, SCALES) for part in hold_out(shots))
+            if on == CPU:  # There is nothing left to fall back to.
+                shots.clear()
+            network = copy.deepcopy(start)
+            network.to(on, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            lesson = _lesson(loss, network, kept, held, batch or usual_batch)
+            return network, fit(lesson, schedule, bookmark, report)
+
+        network, status = with_cpu_fallback(learn, target, device)
         if workers.rank() == 0 and not status.interrupted:
             write_whole(output, checkpoint.to_bytes(network), overwrite)
             bookmark.path.unlink(missing_ok=True)

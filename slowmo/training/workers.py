@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 import torch.distributed as distributed
 
+from slowmo.device import choose_device
 from slowmo.render.crew import launcher_group, launcher_rank, own_device
 
 
@@ -30,7 +31,7 @@ def largest(*values: float) -> list[float]:
 @contextmanager
 def joined(device_name: str) -> Iterator[torch.device]:
     """This worker's device, with the process group open if torchrun started several."""
-    device = torch.device(own_device([device_name]))
+    device = choose_device(own_device([device_name]))
     if together() or launcher_rank() is None:
         yield device
         return

@@ -1,0 +1,76 @@
+"""Checking a GPU's gradients against the CPU's, and training on the CPU when the GPU can't."""
+
+import gc
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from slowmo.device import CPU, DeviceError, Mode, cause_of, fall_back_to_cpu, is_auto
+from slowmo.model import checkpoint
+from slowmo.model.selftest import SelfTest, sample_pair
+from slowmo.training import workers
+from slowmo.training.lesson import Batch, Lesson
+from slowmo.training.losses import predict
+from slowmo.training.optimizer import Optimizer
+from slowmo.training.step import EAGER_STEPS, Step
+
+Result = TypeVar("Result")
+
+
+class _SampleLesson(Lesson):
+    """Its target is wrong on purpose, so that the gradient stands far above rounding errors."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(checkpoint.load().to(device))
+        self.pictures = sample_pair(96, 96, 2).flip(2).to(device)
+
+    def draw(self) -> Batch:
+        return self.pictures, self.pictures.new_full((1, 1, 1, 1), 0.5)
+
+    def forward(self, batch: Batch, progress: Tensor) -> Tensor:
+        pictures, t = batch
+        first, second = pictures.chunk(2)
+        field = self.network.field(self.network.match_halves(pictures), t, "best")
+        return (predict(self.network, first, second, field) - second).square().mean()
+
+    def validate(self) -> float:
+        return -self(self.draw(), torch.ones(())).item()
+
+
+def _sample_gradient(mode: Mode) -> Tensor:
+    """At a rate of zero the weights stay, and the momentum holds the gradient's direction."""
+    lesson = _SampleLesson(mode.device).train()
+    optimizer = Optimizer(lesson)
+    step = Step(lesson, optimizer, mode, shared=False)
+    for _ in range(EAGER_STEPS + 1 if mode.graphs else 0):
+        step(0, 0)
+    lesson.pictures.copy_(sample_pair(96, 96))
+    optimizer.momentum.zero_()
+    step(0, 0)
+    return optimizer.momentum.cpu()
+
+
+TRAINING = SelfTest("training", _sample_gradient, tolerance=0.5)
+
+
+def with_cpu_fallback(
+    work: Callable[[torch.device], Result], device: torch.device, name: str
+) -> Result:
+    """Do `work` on `device`; if that can't train and its `name` was `auto`, anew on the CPU."""
+    if device == CPU:
+        return work(CPU)
+    failed = TRAINING.verified(Mode(device), is_auto(name)).device == CPU
+    if not workers.largest(failed)[0]:
+        try:
+            return work(device)
+        except (RuntimeError, DeviceError) as error:
+            if isinstance(error, DeviceError) and not is_auto(name):
+                raise
+            cause = "a check" if isinstance(error, DeviceError) else cause_of(error)
+        # One of torchrun's workers can't start again without the others.
+        allowed = is_auto(name) and not workers.together()
+        fall_back_to_cpu(f"Training on {device} failed ({cause})", allowed)
+        gc.collect()
+    return work(CPU)
