@@ -1,12 +1,19 @@
 """Each compiled stand-in against the torch function that defines it, and that against answers."""
 
+import inspect
 import os
+import shutil
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 
+import slowmo
+from slowmo.device import CPU, Mode
 from slowmo.model import fusion
 from slowmo.model.blocks import (
     Hourglass,
@@ -20,7 +27,9 @@ from slowmo.model.blocks import (
     summarise,
 )
 from slowmo.model.compose import Sampling, compose
+from slowmo.model.engine import QUALITIES, Engine, halfway
 from slowmo.model.planes import Kind, as_sources, compose_planes
+from slowmo.model.selftest import sample_pair
 from slowmo.model.spline import fit_spline, read_spline, spline_warp
 from slowmo.model.warp import resize, splat, warp
 
@@ -30,13 +39,31 @@ if GPU == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"
 
 
+def watch_kernels(kind, monkeypatch):
+    """A set that gains each torch function whose result a kernel gives."""
+    used, table = set(), fusion.backend(kind).KERNELS
+
+    def watched(function, kernel, *arguments):
+        result = kernel(*arguments)
+        if result is not NotImplemented:
+            used.add(function)
+        return result
+
+    for function, kernel in table.items():
+        if hasattr(kernel, "backward"):
+            monkeypatch.setattr(kernel, "apply", partial(watched, function, kernel.apply))
+        else:
+            monkeypatch.setitem(table, function, partial(watched, function, kernel))
+    return used
+
+
 @pytest.fixture(params=["cpu", "cuda"])
-def both(request):
+def both(request, monkeypatch):
     """Runs a function plainly and fused. Without a GPU, Triton interprets CUDA's kernels."""
     kind = request.param
     if kind == "cuda":
         pytest.importorskip("triton")
-    assert fusion.backend(kind)
+    used = watch_kernels(kind, monkeypatch)
 
     def run(function, *arguments):
         moved = [
@@ -47,7 +74,8 @@ def both(request):
         plain = function(*(each.cpu() if hasattr(each, "cpu") else each for each in arguments))
         return plain, fused.cpu()
 
-    return run
+    yield run
+    assert used, "torch was compared with torch"
 
 
 def agree(results, within=2e-4):
@@ -205,6 +233,62 @@ def test_fused_planes_equal_torch(both, dtype, peak, seed, channels):
         difference = (plain.float() - fused.float()).abs()
         assert difference.max() <= max(1e-3, peak > 1)
         assert difference.mean() < 0.04
+
+
+@pytest.mark.parametrize("kind", ["cpu", "cuda"])
+def test_every_kernel_is_registered_for_a_fusable_function(kind):
+    if kind == "cuda":
+        pytest.importorskip("triton")
+    module = fusion.backend(kind)
+    defined = {
+        value
+        for name, value in inspect.getmembers(module, callable)
+        if value.__module__ == module.__name__ and name[0] != "_" and name != "compiled"
+    }
+    assert set(module.KERNELS.values()) == defined
+    assert all(hasattr(function, "__wrapped__") for function in module.KERNELS)
+
+
+@pytest.mark.parametrize("quality", QUALITIES)
+def test_the_whole_network_gives_the_same_720p_frame_with_kernels(quality, monkeypatch):
+    pictures, used = sample_pair(720, 1280), watch_kernels("cpu", monkeypatch)
+    plain = halfway(Engine(None, quality, Mode(CPU)), pictures)
+    assert not used
+    fused = halfway(Engine(None, quality, "cpu"), pictures)
+    unused = set() if quality == "best" else {read_spline}
+    assert used == set(fusion.backend("cpu").KERNELS) - unused
+    difference = (plain.float() - fused.float()).abs()
+    assert difference.mean() < 0.01
+    assert (difference > 1).float().mean() < 1e-4
+
+
+def test_kernels_run_with_no_writable_cache_folder(tmp_path):
+    package = Path(slowmo.__file__).parent
+    shutil.copytree(package, tmp_path / "slowmo", ignore=shutil.ignore_patterns("__pycache__"))
+    # A file where a folder should be stops even root.
+    blocked = Path(fusion.__file__).parent.relative_to(package.parent) / "__pycache__"
+    (tmp_path / blocked).touch()
+    folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / blocked))
+    script = (
+        "import torch; from slowmo.model import fusion; cpu = fusion.backend('cpu');"
+        "print(cpu.compiled(), cpu.local_mean(torch.ones(1, 2, 4, 4), 3).mean().item())"
+    )
+    command = [sys.executable, "-c", script]
+    output = subprocess.check_output(command, cwd=tmp_path, env=os.environ | folders, text=True)
+    assert output.split() == ["False", "1.0"]
+
+
+def test_an_empty_grid_is_never_sampled(monkeypatch):
+    sample, sizes = F.grid_sample, []
+
+    def counted(source, grid, *arguments, **options):
+        sizes.append(grid.numel())
+        return sample(source, grid, *arguments, **options)
+
+    monkeypatch.setattr(F, "grid_sample", counted)
+    sources = as_sources([torch.rand(8, 8)], SPLINE)
+    compose_planes(sources, sources, torch.zeros(1, 5, 4, 4), SPLINE, Kind())
+    assert min(sizes) > 0
 
 
 def test_a_flow_that_is_not_a_number_reads_inside_the_frame(both):

@@ -35,6 +35,8 @@ def with_seams(plane: Tensor, first: Source, second: Source, field: Tensor) -> T
     seam = (spread > SEAM)[rows[0][0]][:, columns[0][0]].flatten()
     # A CUDA graph needs the same amount of work every time.
     at = torch.arange(len(seam), device=device) if seam.is_cuda else seam.nonzero()[:, 0]
+    if not len(at):  # MPS can't sample an empty grid before torch 2.11.
+        return plane
     y, x, total = at // width, at % width, plane.new_zeros(len(at))
     across, down = width / field.shape[3], height / field.shape[2]
     for row, row_weight in rows:

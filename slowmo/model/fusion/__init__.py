@@ -1,6 +1,6 @@
 """Compiled stand-ins for the steps at which torch is slow: numba on the CPU, Triton on CUDA.
 
-The torch functions of the same names define the results, and tests hold the stand-ins to them.
+Each backend's `KERNELS` maps a `fusable` torch function, which defines the result, to its stand-in.
 """
 
 import functools
@@ -30,7 +30,9 @@ def backend(device_type: str) -> ModuleType | None:
         return None
     try:
         return import_module(f"{__name__}.{device_type}")
-    except ImportError:
+    except ImportError as error:
+        if (error.name or "").startswith("slowmo"):
+            raise
         return None
 
 
@@ -71,7 +73,8 @@ def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Result:
-        stand_in: Any = getattr(_BACKEND.get(), function.__name__, function)
+        kernels = _BACKEND.get()
+        stand_in: Any = kernels.KERNELS.get(run, function) if kernels else function
         if hasattr(stand_in, "backward"):
             stand_in = stand_in.apply
         elif torch.is_grad_enabled() and any(map(_learns, arguments)):

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from slowmo.model import blocks, planes, spline, warp
 from slowmo.model.blocks import LEAP, TILE
 from slowmo.model.compose import Source
 from slowmo.model.fusion import cpu_kernels as kernels
@@ -31,6 +32,8 @@ _MOST_PARTS = 20
 
 def compiled() -> bool:
     """Whether an earlier run left this version's loops on disk."""
+    if kernels.warp.stats.cache_path is None:
+        return False
     folder, written = Path(kernels.warp.stats.cache_path), Path(splines.__file__).stat().st_mtime
     return any(file.stat().st_mtime > written for file in folder.glob("*.compose_rows*.nbi"))
 
@@ -208,3 +211,19 @@ def compose_plane(first: Source, second: Source, field: Tensor, peak: float) -> 
     given = *arrays, _array(field[0]), has_seams(field, first), peak, plane.numpy()
     _in_bands(len(plane), functools.partial(splines.compose_rows, *given))
     return plane
+
+
+KERNELS: dict[Callable[..., Any], Any] = {
+    blocks.activated: activated,
+    blocks.add_enlarged: add_enlarged,
+    blocks.best_matches: best_matches,
+    blocks.compare: compare,
+    blocks.correlate: correlate,
+    blocks.gated: gated,
+    blocks.local_mean: local_mean,
+    blocks.summarise: summarise,
+    planes.compose_plane: compose_plane,
+    spline.fit_spline: fit_spline,
+    spline.read_spline: read_spline,
+    warp.bilinear: bilinear,
+}

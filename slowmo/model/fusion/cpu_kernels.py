@@ -11,9 +11,15 @@ from numpy import float32, int32, uint32
 
 _OPTIONS: Any = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
 _PART: Any = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-kernel: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)
 inlined: Any = numba.njit(**_PART, **_OPTIONS)
 """For a part of a kernel. Python can't call it, which saves compiling."""
+
+
+def kernel(function: Any) -> Any:
+    try:
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder for numba's cache is writable.
+        return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 @inlined

@@ -1,5 +1,7 @@
 """CUDA's stand-ins: tensors to and from Triton's kernels. The classes have gradients too."""
 
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ import torch
 import triton
 from torch import Tensor
 
-from slowmo.model import blocks
+from slowmo.model import blocks, planes, spline, warp
 from slowmo.model.compose import Source, fades, layer_count
 from slowmo.model.fusion import cuda_kernels as kernels
 from slowmo.model.fusion import cuda_splines as splines
@@ -165,9 +167,26 @@ def compose_plane(first: Source, second: Source, field: Tensor, peak: float) -> 
     )[0, 0]
 
 
+KERNELS: dict[Callable[..., Any], Any] = {
+    blocks.activated: activated,
+    blocks.best_matches: best_matches,
+    blocks.compare: compare,
+    blocks.correlate: correlate,
+    blocks.squash: squash,
+    blocks.summarise: summarise,
+    planes.compose_plane: compose_plane,
+    spline.fit_spline: fit_spline,
+    spline.read_spline: read_spline,
+    warp.bilinear: bilinear,
+    warp.resize_planes: resize_planes,
+    warp.splat: splat,
+}
+
 try:
     # Triton builds its launchers with a C compiler and Python's headers, which many machines lack.
     if not triton.knobs.runtime.interpret:
-        triton.runtime.driver.active.get_current_target()
+        # This starts CUDA, which warns at length of an old GPU. The self-test tells it in a line.
+        with warnings.catch_warnings(action="ignore"):
+            triton.runtime.driver.active.get_current_target()
 except Exception as error:
     raise ImportError("Triton can't run here.") from error

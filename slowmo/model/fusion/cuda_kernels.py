@@ -253,8 +253,9 @@ def compare(first: tl.tensor, second: tl.tensor, out: tl.tensor, height: int, wi
     detail, difference = one + other - tl.sum(one + other, 0) / 16, 3 * (one - other)
     energy = tl.sum(detail * detail + difference * difference, 0) / 16 + 4e-4
     out += picture * 33 * area + at
-    tl.store(out + pixel * area, detail * tl.rsqrt(energy), real)
-    tl.store(out + (16 + pixel) * area, difference * tl.rsqrt(energy), real)
+    # Triton 3.5 wants a store's mask to have the pointers' rank.
+    tl.store(out + pixel * area, detail * tl.rsqrt(energy), real[None, :])
+    tl.store(out + (16 + pixel) * area, difference * tl.rsqrt(energy), real[None, :])
     tl.store(out + 32 * area, 0.4 * tl.log(energy) + 2, real)
 
 
