@@ -120,7 +120,7 @@ def test_fonts_travel_from_mkv_to_mkv(cli):
     cli("interpolate", "in.mkv", "-o", "out.mkv")
     with opened("out.mkv") as result:
         assert [font.data for font in result.streams.attachments] == [b"glyphs"]
-    assert "attachment" in cli("interpolate", "in.mkv").stderr
+    assert "attachment" in cli("interpolate", "in.mkv", "-o", "out.mp4").stderr
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.webm"])
@@ -154,10 +154,10 @@ def test_what_the_output_cannot_hold_is_named_before_work_starts(cli):
     options = {"timecode": "01:00:00:00"}
     write_video("in.mov", STILL, sound={"eng": tone(1)}, subtitles={"eng": CUES}, tags=options)
     said = cli("interpolate", "in.mov", "-o", "out.y4m").stderr
-    for track in ("audio track 1 (aac)", "subtitle track 2 (mov_text)", "data track 3"):
+    for track in ("audio track 1 (aac)", "subtitle track 2 (mov_text)", "the timecode track"):
         assert said.index(track) < said.index("Wrote")
     (lost,) = json.loads(cli("interpolate", "in.mov", "--json").stdout)["not_carried"]
-    assert lost.startswith("data track 3")
+    assert lost == "the timecode track"
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.mkv"])
@@ -174,9 +174,46 @@ def test_a_location_is_not_copied(cli, name):
     assert b"48.8584" not in Path(name).read_bytes()
 
 
+def test_dropped_tags_are_named_without_their_values(cli):
+    tags = {"title": "Paris", "com.apple.quicktime.location.ISO6709": "+48.8584+002.2945/"}
+    tags |= {"com.apple.quicktime.make": "Acme", "model": "Acme 3", "comment": "Acme's best"}
+    write_video("in.mov", STILL[:2], tags=tags, muxer_options={"movflags": "use_metadata_tags"})
+    result = cli("interpolate", "in.mov", "-o", "out.mp4", "--json")
+    named = "the location, camera make, camera model and comment tags"
+    assert json.loads(result.stdout)["not_carried"] == [named]
+    said = cli("interpolate", "in.mov", "-o", "out.y4m").stderr
+    assert "title" in said
+    assert not any(value in said + result.stdout for value in ("Paris", "48.85", "Acme"))
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.mov", "out.mkv", "out.webm"])
+@pytest.mark.parametrize("slow", [1, 2])
+def test_overlapping_cues_keep_their_times(cli, name, slow):
+    cues = [(0, 0.7, "SIGN"), (0.2, 0.4, "One, two"), (0.2, 0.3, "Too"), (0.6, 0.9, "Last")]
+    write_video("in.mkv", STILL, subtitles={"eng": cues})
+    cli("interpolate", "in.mkv", "-o", name, "--slow", slow, "--fps", 10)
+    made = clips.read_cues(name)
+    for time in np.arange(0.05, 1, 0.1):
+        shown = [text for start, end, text in made if start <= time * slow < end]
+        lines = [line for text in shown for line in text.splitlines()]
+        assert lines == [text for start, end, text in cues if start <= time < end]
+
+
+@pytest.mark.parametrize(
+    ("source", "name"), [("in.mkv", "out.mp4"), ("in.mkv", "out.webm"), ("in.mp4", "out.mkv")]
+)
+def test_a_cue_that_is_not_utf8_keeps_its_time_and_the_rest_of_its_text(cli, source, name):
+    cues = [(0.2, 0.4, "cafX noir"), (0.6, 0.9, "thé")]
+    unchecked = {"write_crc32": "0"} if source == "in.mkv" else None
+    path = write_video(source, STILL, subtitles={"fra": cues}, muxer_options=unchecked)
+    path.write_bytes(path.read_bytes().replace(b"cafX", b"caf\xe9"))
+    cli("interpolate", source, "-o", name, "--factor", 1)
+    assert clips.read_cues(name) == [(0.2, 0.4, "caf\ufffd noir"), (0.6, pytest.approx(0.9), "thé")]
+
+
 def test_tags_that_are_not_utf8_do_no_harm(cli):
     source = write_video("in.mkv", STILL, tags={"title": "cafX au lait"})
     source.write_bytes(source.read_bytes().replace(b"cafX", b"caf\xe9"))
-    cli("interpolate", "in.mkv")
-    with opened("in_2x.mp4") as result:
+    cli("interpolate", "in.mkv", "-o", "out.mp4")
+    with opened("out.mp4") as result:
         assert result.metadata["title"].endswith(" au lait")

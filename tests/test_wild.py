@@ -12,20 +12,25 @@ from slowmo.media.inputs import open_clip
 FILES = {
     "anamorphic-sar2.mp4": (1280, 360, 5, []),
     "ass-subtitles.mkv": (1080, 720, 1, []),
-    "chapters.mp4": (1080, 720, 1, []),
+    "chapters.mp4": (1080, 720, 1, ["location"]),
     "chrome-recorder.webm": (640, 480, 7.61, []),
     "hdr10-av1.mp4": (720, 1280, 4.24, []),
     "hevc-hls-offset.ts": (1280, 720, 4, []),
-    "iphone14-dolbyvision-rot.mov": (1280, 720, 0.13, ["Dolby", "data", "data", "data"]),
+    "iphone14-dolbyvision-rot.mov": (
+        1280,
+        720,
+        0.13,
+        ["Dolby", "amve", *["data"] * 3, "camera make"],
+    ),
     "multi-track.mp4": (480, 270, 13.01, ["video"]),
     "odd-size-161x121.webm": (161, 121, 1, []),
-    "phone-hlg10.mp4": (1920, 1080, 0.3, []),
+    "phone-hlg10.mp4": (1920, 1080, 0.3, ["location"]),
     "prores-anamorphic.mov": (192, 144, 0.83, []),
-    "rotate-and-mirror.mp4": (1080, 720, 1, []),
-    "samsung-slowmo.mp4": (320, 240, 2.1, []),
+    "rotate-and-mirror.mp4": (1080, 720, 1, ["location"]),
+    "samsung-slowmo.mp4": (320, 240, 2.1, ["capture frame rate"]),
     "screen-vfr.mp4": (3026, 1386, 8.73, []),
     "sony-interlaced.mts": (1920, 1080, 0.52, ["subtitle"]),
-    "uneven-delays.gif": (200, 150, 0.82, []),
+    "uneven-delays.gif": (200, 150, 0.82, ["comment"]),
 }
 
 
@@ -50,7 +55,8 @@ def test_the_opening_looks_the_same_slowed_down(cli, reference_data, name):
     source = reference_data / "wild" / name
     options = ["--end", 0.1, "--slow", 2, "--quality", "fast", "--cuts", "off", "--json"]
     report = json.loads(cli("interpolate", source, "-o", "out.mp4", *options).stdout)
-    assert [loss.split()[0] for loss in report["not_carried"]] == lost
+    for word, loss in zip(lost, report["not_carried"], strict=True):
+        assert word in loss
     (true, _, tracks), (made, aspect, made_tracks) = first_frame(source), first_frame("out.mp4")
     assert (made.width * aspect, made.height) == pytest.approx((width, height))
     assert (made.rotation, made_tracks) == (true.rotation, tracks)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from slowmo.errors import SlowmoError
+from slowmo.errors import SlowmoError, UsageError
 from slowmo.frame import Form, Frame
 from slowmo.timeline import ONE, ZERO
 
 MAX_SIDE = 16384
 ENDS_EARLY = "ends early, as a file does whose copying or recording was cut short"
+DAMAGED = "is damaged partway through"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Clip(ABC):
     codec: str | None = None
     container: Path | None = None
     """The file to take sound and subtitles from."""
+    track = 0
+    """Which of the container's streams the picture is."""
     origin = ZERO
     """The container's time at the clip's time 0."""
     sound_end: Fraction | None = None
@@ -86,6 +89,16 @@ class Clip(ABC):
 
     def __iter__(self) -> Iterator[Frame]:
         return self.frames()
+
+
+def check_input_fps(clip: Clip, input_fps: Fraction | None) -> None:
+    """Images take the rate that they are given; any other clip has times of its own."""
+    if input_fps is not None and input_fps != clip.rate:
+        raise UsageError(
+            f"--input-fps is for images, and {clip.name} has its own rate of "
+            f"{float(clip.rate):g} fps: leave it out, or give --slow "
+            f"{float(clip.rate / input_fps):g} to `interpolate` to play it at {float(input_fps):g}."
+        )
 
 
 def check_size(name: str, width: int, height: int) -> None:

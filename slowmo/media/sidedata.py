@@ -17,6 +17,7 @@ _UPRIGHT = (1 << 16, 0, 0, 0, 1 << 16)
 _EXTRAS = {
     "DOVI_RPU_BUFFER": "Dolby Vision's per-frame data (its base layer is kept)",
     "DYNAMIC_HDR_PLUS": "HDR10+ per-frame data",
+    "AMBIENT_VIEWING_ENVIRONMENT": "the HDR ambient viewing environment (amve)",
     "A53_CC": "closed captions inside the video stream",
     "ICC_PROFILE": "the ICC profile",
     "STEREO3D": "the stereoscopic layout tag",

@@ -9,6 +9,7 @@ import numpy as np
 from av.container import OutputContainer
 
 from slowmo.media.demux import fraction
+from slowmo.media.layouts import SoundEncoding
 from slowmo.media.stretch import Tape, stretch
 from slowmo.timeline import TimeMap
 
@@ -20,11 +21,24 @@ COPIED_CODECS = {
     ".mkv": (*_EVERYWHERE, *_PCM, "opus", "vorbis", "flac", "mp2", "dts", "truehd"),
     ".webm": ("opus", "vorbis"),
 }
-LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
-_BITS_PER_CHANNEL_SECOND = 96_000
+PACKED_KINDS = (".mp4", ".mov")
+"""These play samples one after another, so a gap must be filled with silence."""
 _PRIMING_SECONDS = Fraction(1, 10)
 _STAMP_SLACK_SECONDS = Fraction(1, 25)
 """Stamps that stray less than this from the sample count are rounding, not a gap."""
+
+
+def has_gaps(source: Iterator[av.Packet]) -> bool:
+    """Whether the stamps stray from where playing the packets back to back would put them."""
+    expected, drift = None, 0
+    for packet in source:
+        if packet.pts is not None and expected is not None and abs(packet.pts - expected) > 1:
+            drift += packet.pts - expected
+            if abs(drift) * fraction(packet.time_base) > _STAMP_SLACK_SECONDS:
+                return True
+        timed = packet.pts is not None and packet.duration
+        expected = (packet.pts or 0) + (packet.duration or 0) if timed else None
+    return False
 
 
 def copy_sound(source: Iterator[av.Packet], origin: Fraction) -> Iterator[av.Packet]:
@@ -41,18 +55,15 @@ def copy_sound(source: Iterator[av.Packet], origin: Fraction) -> Iterator[av.Pac
 
 
 def add_sound_encoder(
-    output: OutputContainer, source: av.AudioStream, kind: str, lossless: bool
+    output: OutputContainer, encoding: SoundEncoding, source_rate: int
 ) -> av.AudioStream:
-    context = source.codec_context
-    name = "libopus" if kind == ".webm" else "aac"
-    if lossless and kind != ".webm":
-        name = "pcm_s24le" if kind == ".mov" else "flac"
-    rates = av.Codec(name, "w").audio_rates
-    rate = context.sample_rate if not rates or context.sample_rate in rates else 48_000
-    stream: Any = output.add_stream(name, rate, layout=LAYOUTS[context.channels])
-    if name == "flac":
+    rate = encoding.rate(source_rate)
+    stream: Any = output.add_stream(
+        encoding.encoder, rate, dict(encoding.options), layout=encoding.layout
+    )
+    if encoding.encoder == "flac":
         stream.codec_context.format = "s32"
-    stream.codec_context.bit_rate = min(_BITS_PER_CHANNEL_SECOND, 4 * rate) * context.channels
+    stream.codec_context.bit_rate = encoding.bit_rate(rate)
     encoder: av.AudioStream = stream
     return encoder
 
@@ -61,14 +72,13 @@ def _decoded(source: Iterator[av.Packet]) -> Iterator[Any]:
     for packet in source:
         try:
             yield from packet.decode()
-        except (
-            av.FFmpegError
-        ):  # Players fall silent for a bad packet; recordings often open on one.
+        except av.FFmpegError:
+            # Players fall silent for a bad packet; recordings often open on one.
             continue
 
 
 def _blocks(
-    source: Iterator[av.Packet], origin: Fraction, layout: str, rate: int
+    source: Iterator[av.Packet], origin: Fraction, layout: av.AudioLayout, rate: int
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Samples at their place on the clip's clock, whatever their layout changes to."""
     position: int | None = None
@@ -76,14 +86,18 @@ def _blocks(
     for frame in _decoded(source):
         setup = (frame.format.name, frame.layout.name, frame.sample_rate)
         if setup != resampled:
-            resampler, resampled = av.AudioResampler("fltp", layout, rate), setup
+            # Naming another layout would mix the channels, so only a change of count does.
+            target = frame.layout if frame.layout.nb_channels == layout.nb_channels else layout
+            resampler, resampled = av.AudioResampler("flt", target, rate), setup
         if frame.pts is not None:
             stamped = round((frame.pts * fraction(frame.time_base) - origin) * rate)
             if position is None or abs(stamped - position) > _STAMP_SLACK_SECONDS * rate:
                 position = stamped
         frame.pts = None
         for block in resampler.resample(frame):
-            yield position or 0, block.to_ndarray()
+            samples = block.to_ndarray().reshape(-1, layout.nb_channels).T
+            # Encoders refuse what is not a number.
+            yield position or 0, np.nan_to_num(samples, posinf=1, neginf=-1)
             position = (position or 0) + block.samples
 
 
@@ -96,14 +110,14 @@ def retime_sound(
 ) -> Iterator[av.Packet]:
     """Encoded packets that last `duration` output seconds."""
     rate, layout = encoder.codec_context.sample_rate, encoder.codec_context.layout
-    tape = Tape(_blocks(source, origin, layout.name, rate), layout.nb_channels)
+    tape = Tape(_blocks(source, origin, layout, rate), layout.nb_channels)
 
     def source_position(sample: int) -> int:
         return round(time_map.source_time(Fraction(sample, rate)) * rate)
 
     written = 0
     for samples in stretch(tape, source_position, round(duration * rate), rate):
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", layout.name)
+        frame = av.AudioFrame.from_ndarray(samples.T.reshape(1, -1).copy(), "flt", layout.name)
         frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), written
         written += frame.samples
         yield from encoder.encode(frame)

@@ -1,7 +1,7 @@
 """Everything in a file besides the picture: sound, subtitles, chapters, fonts and tags."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,14 +11,12 @@ import av
 from av.container import InputContainer, OutputContainer
 from av.stream import Disposition
 
-from slowmo.media import sound, subtitles
+from slowmo.media import layouts, sound, subtitles
 from slowmo.media.clip import Clip
 from slowmo.media.demux import fraction, open_container, packets
-from slowmo.media.video import main_stream
+from slowmo.media.tags import dropped_tags, kept_tags, printable
 from slowmo.timeline import Schedule
 
-# A list of what is safe, because makers keep finding new tags to put a location in.
-_KEPT_TAGS = {"title", "artist", "album", "genre", "date", "creation_time", "copyright", "language"}
 # FFmpeg writes a language to MOV only under the one of its codes that it lists.
 _MOV_LANGUAGES = {
     **{"bod": "tib", "cym": "wel", "cze": "ces", "deu": "ger", "ell": "gre", "eus": "baq"},
@@ -39,24 +37,22 @@ class Carriage:
     lossless: bool = False
 
 
-def _kept_tags(tags: Mapping[str, str]) -> dict[str, str]:
-    return {
-        key.lower(): value.encode(errors="replace").decode()
-        for key, value in tags.items()
-        if key.lower() in _KEPT_TAGS
-    }
+def _codec_name(stream: Any) -> str:
+    return stream.codec_context.codec.canonical_name if stream.codec_context else ""
 
 
-def _codec_name(stream: Any) -> str | None:
-    return stream.codec_context.codec.canonical_name if stream.codec_context else None
+def _is_timecode(stream: Any) -> bool:
+    return stream.type == "data" and "timecode" in stream.metadata
 
 
 def _describe(stream: Any) -> str:
     if stream.type == "video" and stream.disposition & Disposition.attached_pic:
         return "the cover art"
-    detail = _codec_name(stream) or stream.metadata.get("handler_name", "").strip()
-    detail = "".join(filter(str.isprintable, detail))
-    return f"{stream.type} track {stream.index}" + (f" ({detail})" if detail else "")
+    if _is_timecode(stream):
+        return "the timecode track"
+    detail = _codec_name(stream) or printable(stream.metadata.get("handler_name", ""))
+    kind = "still picture" if stream.type == "video" and stream.frames == 1 else stream.type
+    return f"{kind} track {stream.index}" + (f" ({detail})" if detail else "")
 
 
 class Tracks:
@@ -95,7 +91,13 @@ class Tracks:
 
     def _add_all(self) -> list[Iterator[tuple[Fraction, av.Packet]]]:
         source = self._open()
-        picture = main_stream(source, self._carriage.clip.name)
+        picture = source.streams[self._carriage.clip.track]
+        if source.metadata.get("major_brand") == "avis":
+            # An animated AVIF also holds its first frame as a still, and its alpha as a track.
+            moving = [stream for stream in source.streams.video if stream.frames > 1]
+            self.losses += ["transparency"] * (len(moving) > 1)
+            return []
+        tags = [*source.metadata, *picture.metadata]
         chapters = source.chapters()
         feeds = []
         for stream in source.streams:
@@ -108,7 +110,8 @@ class Tracks:
                 self._output.add_stream_from_template(stream, opaque=True)
             elif self._output is not None and (added := self._add_track(stream)):
                 target, feed = added
-                target.metadata.update(_kept_tags(stream.metadata))
+                tags += stream.metadata
+                target.metadata.update(kept_tags(stream.metadata))
                 if self._kind == ".mov" and stream.language in _MOV_LANGUAGES:
                     target.metadata["language"] = _MOV_LANGUAGES[stream.language]
                 target.disposition = stream.disposition
@@ -116,10 +119,14 @@ class Tracks:
             else:
                 self.losses.append(_describe(stream))
         if self._output is not None:
-            self._output.metadata.update(_kept_tags(source.metadata))
+            self._output.metadata.update(kept_tags(source.metadata))
+            self._output.streams.video[0].metadata.update(kept_tags(picture.metadata))
             self._add_chapters(chapters)
         elif chapters:
             self.losses.append("the chapters")
+        if any(map(_is_timecode, source.streams)):
+            tags = [key for key in tags if key != "timecode"]
+        self.losses += dropped_tags(tags, self._output is not None)
         return feeds
 
     def _add_track(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
@@ -144,16 +151,30 @@ class Tracks:
             return None
         to_the_end = schedule.end == clip.duration
         unchanged = time_map.keeps_speed and not time_map.start and to_the_end
-        if unchanged and _codec_name(stream) in sound.COPIED_CODECS[self._kind]:
-            return self._copy_of(stream), sound.copy_sound(self._packets(stream), clip.origin)
-        if context.channels not in sound.LAYOUTS:
+        codec, kind, lossless = _codec_name(stream), self._kind, self._carriage.lossless
+        if unchanged and codec in sound.COPIED_CODECS[kind]:
+            if kind not in sound.PACKED_KINDS or not sound.has_gaps(self._packets(stream)):
+                self._note_positions(stream, context.layout.name, codec)
+                return self._copy_of(stream), sound.copy_sound(self._packets(stream), clip.origin)
+            lossless |= not context.codec.lossy  # Filling its gaps should cost it nothing.
+        if not 0 < context.channels <= layouts.MOST_CHANNELS:
             return None
         duration = self._duration
         if to_the_end and clip.sound_end is not None:
             duration = time_map.output_time(clip.sound_end)
-        encoder = sound.add_sound_encoder(self._output, stream, self._kind, self._carriage.lossless)
+        encoding = layouts.choose_sound_encoding(context.layout, codec, kind, lossless)
+        self._note_positions(stream, encoding.layout, encoding.encoder)
+        encoder = sound.add_sound_encoder(self._output, encoding, context.sample_rate)
         source = self._packets(stream)
         return encoder, sound.retime_sound(source, clip.origin, time_map, duration, encoder)
+
+    def _note_positions(self, stream: Any, written: str, codec: str) -> None:
+        layout = stream.codec_context.layout
+        if layouts.loses_positions(layout, written, codec, self._kind):
+            self.losses.append(
+                f"the speaker positions ({layout.name}) of audio track {stream.index}, "
+                "though every channel is kept"
+            )
 
     def _add_subtitles(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
         codec = _codec_name(stream)
@@ -180,7 +201,7 @@ class Tracks:
                         "start": round(shown[0] / _CHAPTER_TICK),
                         "end": round(shown[1] / _CHAPTER_TICK),
                         "time_base": _CHAPTER_TICK,
-                        "metadata": _kept_tags(chapter["metadata"]),
+                        "metadata": kept_tags(chapter["metadata"]),
                     }
                 )
         self._output.set_chapters(retimed)

@@ -1,6 +1,7 @@
 """Reading a video file: its timing from an index of its packets, then decoding on demand."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -12,16 +13,18 @@ from typing import Any
 import av
 from av.container import InputContainer
 from av.stream import Disposition
+from PIL import Image
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
-from slowmo.media.clip import ENDS_EARLY, Clip, check_size
+from slowmo.media.clip import ENDS_EARLY, Clip, check_size, reading_image
+from slowmo.media.crop import Crop, crop_of
 from slowmo.media.demux import fraction, open_container, packets
 from slowmo.media.fields import Timed, split_fields
 from slowmo.media.index import Keyframe, scan
 from slowmo.media.pixels import Converter
 from slowmo.media.sidedata import picture_of
-from slowmo.media.truncation import ends_early
+from slowmo.media.structure import find_damage
 from slowmo.timeline import ONE, ZERO, Clock
 
 SOUND_OVERHANG_SECONDS = Fraction(1, 2)
@@ -31,10 +34,13 @@ SOUND_OVERHANG_SECONDS = Fraction(1, 2)
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _LONGEST_GAP_SECONDS = 6 * 3600
 _INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
+_FRAMES_OF_A_MOVING_TRACK = 4
+# These decoders conceal a broken frame without flagging it, unless told to stop.
+_SILENT_DECODERS = ("mjpeg", "gif")
 
 
-def main_stream(container: InputContainer, name: str) -> av.VideoStream:
-    """The largest of the default video tracks. Cover art is not one."""
+def _main_stream(container: InputContainer, name: str) -> av.VideoStream:
+    """The largest of the default video tracks that move. Cover art is not one."""
     streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not streams:
         held = "only sound" if container.streams.audio else "no picture"
@@ -42,21 +48,35 @@ def main_stream(container: InputContainer, name: str) -> av.VideoStream:
     decodable = [stream for stream in streams if stream.codec_context is not None]
     if not decodable:
         raise SlowmoError(f"{name} has video that can't be decoded here: convert it to H.264.")
+    frames: Counter[int] = Counter()
+    if len(decodable) > 1:  # A motion photo or an AVIF has a still, often larger, as a track.
+        for packet in packets(container, decodable):
+            frames[packet.stream_index] += 1
+            if all(frames[s.index] >= _FRAMES_OF_A_MOVING_TRACK for s in decodable):
+                break
     return max(
         decodable,
         key=lambda s: (
+            min(frames[s.index], _FRAMES_OF_A_MOVING_TRACK),
             bool(s.disposition & Disposition.default),
             s.codec_context.width * s.codec_context.height,
         ),
     )
 
 
+def _plays(path: Path, codec: str) -> int:
+    """APNG counts plays. GIF counts repeats, and without a count plays once."""
+    with reading_image(path), Image.open(path) as image:
+        count: int | None = image.info.get("loop")
+    return 1 if count is None else count + (codec == "gif" and count > 0)
+
+
 class VideoClip(Clip):
     def __init__(self, path: Path, name: str, salvage: bool = False) -> None:
         self.container, self.name, self.salvage = path, name, salvage
         self._path = path
-        if ends_early(path):
-            self.note_damage(ENDS_EARLY)
+        if damage := find_damage(path):
+            self.note_damage(damage)
         try:
             container = open_container(path, name)
         except SlowmoError:
@@ -64,13 +84,15 @@ class VideoClip(Clip):
                 raise
             raise SlowmoError(f"{name} lost its index with its end: get a whole copy.") from None
         with container:
-            stream = main_stream(container, name)
+            self.track = _main_stream(container, name).index
+        with self._opened() as (container, stream):
             context = stream.codec_context
             check_size(name, context.width, context.height)
             self.codec = context.codec.canonical_name
             tick, claimed_rate = fraction(stream.time_base), fraction(stream.guessed_rate)
             pixel_aspect = fraction(stream.sample_aspect_ratio) or ONE
             flagged_interlaced = context.field_order in _INTERLACED_FIELD_ORDERS
+            crop, is_animation = crop_of(stream), container.format.name in ("gif", "apng")
             self._index = scan(container, stream, path.stat().st_size)
         if self._index.cut_short:
             self.note_damage(ENDS_EARLY)
@@ -79,7 +101,12 @@ class VideoClip(Clip):
         if first is None or not self._index.stamps:
             raise SlowmoError(f"{name} has no frame that can be decoded: check that it plays.")
         check_size(name, first.width, first.height)
-        self.picture = picture_of(first, pixel_aspect)
+        self._coded_size = first.width, first.height
+        self._crop = crop if min(crop.size(*self._coded_size)) > 0 else Crop()
+        width, height = self._crop.size(*self._coded_size)
+        plays = _plays(path, self.codec) if is_animation else 0
+        picture = picture_of(first, pixel_aspect)
+        self.picture = replace(picture, width=width, height=height, plays=plays)
         self.interlaced = (first.interlaced_frame or flagged_interlaced) and first.height >= 8
         self._set_clock(first, tick, claimed_rate or Fraction(25))
         if self.codec == "gif" and all(frame.planes[-1].min() == 255 for frame in self):
@@ -115,7 +142,14 @@ class VideoClip(Clip):
         tags = {key.lower(): value for key, value in stream.metadata.items()}
         if tags.get("alpha_mode") == "1" and self.codec in _ALPHA_DECODERS:
             decoder = av.CodecContext.create(_ALPHA_DECODERS[self.codec], "r")
+        if self.codec in _SILENT_DECODERS:
+            decoder.options = {"err_detect": "explode"}
         return decoder
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[InputContainer, Any]]:
+        with open_container(self._path, self.name) as container:
+            yield container, container.streams[self.track]
 
     @contextmanager
     def _reading(
@@ -123,13 +157,11 @@ class VideoClip(Clip):
     ) -> Iterator[tuple[av.VideoStream, Iterator[av.Packet]]]:
         """The packets from a keyframe on: by a seek if that finds it, or else by counting."""
         if keyframe is not None:
-            with open_container(self._path, self.name) as container:
-                stream = main_stream(container, self.name)
+            with self._opened() as (container, stream):
                 if (sought := _sought(container, stream, keyframe)) is not None:
                     yield stream, sought
                     return
-        with open_container(self._path, self.name) as container:
-            stream = main_stream(container, self.name)
+        with self._opened() as (container, stream):
             yield stream, islice(packets(container, [stream]), keyframe and keyframe.number, None)
 
     def _decoded(self, keyframe: Keyframe | None) -> Generator[av.VideoFrame, None, None]:
@@ -184,13 +216,15 @@ class VideoClip(Clip):
 
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         form = self.picture.form
-        converter = Converter(form, self.picture.width, self.picture.height)
+        converter = Converter(form, *self._coded_size)
         timed = self._timed(start)
         if self.interlaced:
             timed = split_fields(((converter(f), time, end) for f, time, end in timed), self.rate)
         for frame, time, end in timed:
             if end > start:
-                yield Frame(converter.planes(frame), form, time, end - time)
+                yield Frame(
+                    self._crop.planes(converter.planes(frame), form), form, time, end - time
+                )
 
 
 def _sought(
