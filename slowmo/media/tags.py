@@ -9,7 +9,8 @@ _KEPT = {"title", "artist", "album", "genre", "date", "creation_time", "copyrigh
 _BOILERPLATE = re.compile(
     r"(major_brand|minor_version|compatible_brands|encoder|encoder_options|software|handler_name"
     r"|vendor_id|language|duration|bps|number_of_\w+|_statistics_\w+|source_id|alpha_mode"
-    r"|variant_bitrate|creationdate|itunsmpb|\w*uid|\w*umid|product_\w+|com\.android\.version)"
+    r"|variant_bitrate|creationdate|itunsmpb|\w*uid|\w*umid|product_\w+|com\.android\.version"
+    r"|operational_pattern_ul|company_name|application_platform|toolkit_version\w*)"
 )
 _NAMES = {
     r"location|gps|xyz": "location",
