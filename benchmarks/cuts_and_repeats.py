@@ -5,6 +5,7 @@
 Cuts: pieces of 5 to 12 frames from different shots, at 1, 2 or 3 times their speed, joined end to
 end. A third of the pieces hold a flash or a fade to black and back, which are not cuts.
 Repeats: each shot with frames dropped, doubled, on twos, on twos and threes, and left alone.
+Distractions: each shot, never repeated, with a blinking lamp, a counter or a cursor drawn on it.
 Everything is scaled to 640x360, goes through H.264 at each CRF, and is read back as a file.
 """
 
@@ -14,10 +15,11 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from slowmo.frame import Form, Frame
 from slowmo.media.clip import Picture
@@ -88,6 +90,29 @@ def stuttered(shot: list[Frame], chance: random.Random) -> Iterator[Made]:
         )
 
 
+def distracted(shot: list[Frame], chance: random.Random) -> Iterator[Made]:
+    """Small things that change every few frames, beside which real motion must not look small."""
+
+    def lamp(pen: ImageDraw.ImageDraw, x: int, y: int, count: int) -> None:
+        pen.ellipse((x, y, x + 20, y + 20), 235 if count % 2 else 30)
+
+    def counter(pen: ImageDraw.ImageDraw, x: int, y: int, count: int) -> None:
+        pen.text((x, y), f"{count * 37:04d}", 235, font_size=28, stroke_width=2, stroke_fill=16)
+
+    def cursor(pen: ImageDraw.ImageDraw, x: int, y: int, count: int) -> None:
+        x += count * 23 % 90
+        pen.polygon([(x, y), (x, y + 22), (x + 15, y + 16)], 235, 16)
+
+    for draw in (lamp, counter, cursor):
+        x, y, period = chance.randrange(500), chance.randrange(300), chance.randint(2, 4)
+        frames = []
+        for number, frame in enumerate(shot):
+            luma = Image.fromarray(frame.planes[0].copy())
+            draw(ImageDraw.Draw(luma), x, y, number // period)
+            frames.append(frame.with_planes([np.asarray(luma), *frame.planes[1:]]))
+        yield frames, set()
+
+
 def compressed(frames: list[Frame], crf: int, folder: str) -> Path:
     path = Path(folder, "clip.mp4")
     encoding = choose_encoding(Request(".mp4", crf=crf), PICTURE, None)
@@ -106,7 +131,7 @@ def show(kind: str, crf: int, frames: int, counts: Counter[str]) -> None:
     right, false, missed = counts["right"], counts["false"], counts["missed"]
     print(
         f"| {kind} | {crf} | {frames} | {right} | {false} | {missed} "
-        f"| {right / max(1, right + false):.3f} | {right / (right + missed):.3f} |",
+        f"| {right / max(1, right + false):.3f} | {right / max(1, right + missed):.3f} |",
         flush=True,
     )
 
@@ -128,14 +153,15 @@ def main() -> None:
             with open_clip(compressed(frames, crf, folder)) as clip:
                 found = analyse(Engine(), clip, Analysis(RATE))
             show("cuts", crf, len(frames), tally(found.cuts, truth))
-        for crf in CRFS if arguments.only != "cuts" else ():
+        kinds = {"repeats": stuttered, "distractions": distracted}
+        for kind, crf in product(kinds, CRFS) if arguments.only != "cuts" else ():
             chance, counts, total = random.Random(arguments.seed + crf), Counter[str](), 0
-            for frames, truth in (made for shot in shots for made in stuttered(shot, chance)):
+            for frames, truth in (made for shot in shots for made in kinds[kind](shot, chance)):
                 with open_clip(compressed(frames, crf, folder)) as clip:
                     steps = repeats.pictures(clip, RATE, drop_repeats=True)
                     counts += tally([time for step in steps for time in step.repeats], truth)
                 total += len(frames)
-            show("repeats", crf, total, counts)
+            show(kind, crf, total, counts)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import json
 import clips
 import numpy as np
 import pytest
+import tifffile
 from clips import error, pan, positions, read_images, read_video, write_images, write_video
 
 PIXEL = 0.35
@@ -28,6 +29,57 @@ def run(cli):
 
 def frame_numbers(times):
     return [round(24 * time) for time in times]
+
+
+def lamp(picture, count):
+    picture[10:22, 120:132] = 250 * (count % 2)
+
+
+def counter(picture, count):
+    picture[10:18, 110:130] = 255 * np.random.default_rng(count).integers(0, 2, (4, 5, 1)).repeat(
+        2, 0
+    ).repeat(4, 1)
+
+
+def cursor(picture, count):
+    picture[10:18, 20 + 9 * count : 26 + 9 * count] = 255
+
+
+@pytest.mark.parametrize("crf", [None, 20])
+@pytest.mark.parametrize("period", [2, 4])
+@pytest.mark.parametrize("draw", [lamp, counter, cursor])
+def test_slow_motion_beside_a_spot_that_changes_is_no_repeat(run, draw, period, crf):
+    pictures = pan([0] * 20, size=SIZE)
+    for number, picture in enumerate(pictures):
+        picture[40:90, 20:80] = pan([0.5 * number], 1, (50, 60))[0]
+        draw(picture, number // period)
+    assert run(pictures, "--factor", 1, crf=crf)[1]["repeats"] == []
+
+
+def test_measured_data_keeps_every_frame_unless_asked(cli):
+    stack = np.random.default_rng(0).normal(2000, 3, (12, 64, 64)).astype("uint16")
+    stack[6, 20:30, 20:30] += 900
+    stack[2] = stack[1]
+    tifffile.imwrite("in.tif", stack)
+    assert json.loads(cli("interpolate", "in.tif", "--json").stdout)["repeats"] == []
+    assert np.array_equal(tifffile.imread("in_2x.tif")[::2], stack)
+    tifffile.imwrite("twos.tif", np.array(pan([0, 3, 3, 6, 9, 12])))
+    asked = cli("interpolate", "twos.tif", "--json", "--duplicates", "replace")
+    assert frame_numbers(json.loads(asked.stdout)["repeats"]) == [2]
+
+
+@pytest.mark.parametrize("crf", [None, 20])
+@pytest.mark.parametrize("closing", [0, 1])
+def test_a_loop_saved_with_its_first_frame_again_does_not_hitch(run, closing, crf):
+    angles = np.arange(8 + closing) * np.pi / 4
+    orbit = [
+        clips.to_bytes(clips.scenery(5 * np.cos(a).round(6), 5 * np.sin(a).round(6)))
+        for a in angles
+    ]
+    frames, report = run(orbit, "--loop", "--factor", 4, crf=crf)
+    steps = [error(a, b) for a, b in zip(frames, np.roll(frames, 1, 0), strict=True)]
+    assert (len(frames), len(report["notes"])) == (32, closing)
+    assert max(steps) < 1.6 * min(steps)
 
 
 def test_no_frame_mixes_two_shots_and_the_pan_moves_up_to_the_cut(run):

@@ -6,7 +6,9 @@ from itertools import islice, takewhile
 
 from slowmo.frame import Frame
 from slowmo.media.clip import Clip
+from slowmo.render.repeats import MOST_REPEATS, pictures
 from slowmo.render.shots import CONTEXT_FRAMES
+from slowmo.render.windows import windows
 
 
 class Loop:
@@ -21,6 +23,18 @@ class Loop:
         for frame in takewhile(lambda frame: frame.time < self._end, frames):
             time = max(frame.time, self._start)
             yield frame.at(time + shift, min(frame.end, self._end) - time)
+
+    def end_without_repeat(self) -> Fraction:
+        """Loops are often saved with their first frame again at the end, which would hitch."""
+        rate, reach = self._clip.rate, 2 * (MOST_REPEATS + 1)
+        around = self.frames(max(self._start, self._clip.rewind(self._end, reach)))
+        near = takewhile(lambda frame: frame.time < self._end + reach / rate, around)
+        for before, step, after in windows(pictures(near, rate, drop_repeats=True), 1):
+            if self._end in step.repeats and before and after:
+                # Animation on twos may just as well start halfway through a picture.
+                excess = step.frame.duration - max(n.frame.duration for n in (*before, *after))
+                return self._end - max(min(excess, self._end - step.frame.time), Fraction(0))
+        return self._end
 
     def frames(self, start: Fraction) -> Iterator[Frame]:
         period = self._end - self._start

@@ -1,11 +1,14 @@
 """Telling new pictures from repeats and holds, by cheap differences and before any matching."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, islice
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -22,6 +25,20 @@ _BLOCK = 4
 _TRACE = 2.5 / 255
 _MOST_NOISE = 0.025
 _TURNING_COSINE = -0.7
+_STEADY_COSINE = 0.12
+_SMALL_SPOT, _LARGE_SPOT = 0.015, 0.15
+"""Shares of the picture."""
+_MOST_LOCAL_NOISE = 0.13
+_ALIKE = 0.55
+_PERIODS = (2, 3, 4, 5)
+CADENCE_FRAMES = 2 * max(_PERIODS)
+_NOTHING = torch.zeros(1, 1, 1)
+
+
+class _Verdict(Enum):
+    NEW = auto()
+    DOUBTFUL = auto()
+    REPEAT = auto()
 
 
 @dataclass(frozen=True)
@@ -31,13 +48,21 @@ class Change:
     overall: float
     local: float
     """In the block that changed most, so that one small moving thing counts."""
-    direction: Tensor | None = None
+    direction: Tensor = _NOTHING
     """The signed difference, at unit length."""
+    blocks: Tensor = _NOTHING
+    """1 x h x w: the mean absolute difference in each block."""
+
+    @classmethod
+    def of(cls, blocks: Tensor, direction: Tensor = _NOTHING) -> "Change":
+        return cls(float(blocks.square().mean().sqrt()), float(blocks.max()), direction, blocks)
 
 
 _PLAINLY_SMALLER = Change(0.35, 0.25)
 _SMALLER = Change(0.7, 0.48)
 """A repeat's change over that of the new pictures around it: compression makes it far from 0."""
+_SOMEWHAT_SMALLER = Change(0.85, 0.6)
+"""Enough where a cadence predicts a repeat."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +77,11 @@ class Step:
     """The times of the repeats that followed it; the frame's duration covers them."""
 
 
+def _identical(first: Frame, second: Frame) -> bool:
+    pairs = zip(first.planes, second.planes, strict=True)
+    return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)
+
+
 def _differs_by_a_trace(first: Frame, second: Frame) -> bool:
     black, white, gamma = first.form.levels
     trace = _TRACE ** (1 / gamma) * (white - black) * (first.form.peak or 1)
@@ -63,7 +93,7 @@ def _steps(frames: Iterable[Frame]) -> Iterator[Step]:
     previous: Frame | None = None
     thumbnail: Tensor | None = None
     for frame in frames:
-        if previous is not None and all(map(np.array_equal, frame.planes, previous.planes)):
+        if previous is not None and _identical(frame, previous):
             yield Step(frame, Change(0, 0), identical=True)
             continue
         earlier, last, previous = thumbnail, previous, frame
@@ -74,9 +104,8 @@ def _steps(frames: Iterable[Frame]) -> Iterator[Step]:
         difference = thumbnail - earlier
         direction = F.normalize(difference.sum(0).flatten(), dim=0)
         blocks = F.avg_pool2d(difference.abs_().mean(0, keepdim=True), _BLOCK, ceil_mode=True)
-        overall, local = float(blocks.square().mean().sqrt()), float(blocks.max())
-        faint = local < _TRACE and _differs_by_a_trace(last, frame)
-        yield Step(frame, Change(overall, local, direction), faint=faint)
+        change = Change.of(blocks, direction)
+        yield Step(frame, change, faint=change.local < _TRACE and _differs_by_a_trace(last, frame))
 
 
 def _below(change: Change, bound: Change, ratio: Change) -> bool:
@@ -85,9 +114,13 @@ def _below(change: Change, bound: Change, ratio: Change) -> bool:
     )
 
 
+def _cosine(first: Change, second: Change) -> float:
+    return float((first.direction * second.direction).sum())
+
+
 def _far_smaller(run: Change, sides: Sequence[Sequence[Change]]) -> bool:
     """`sides` holds the changes before and after the run, nearest first; one at a clip's end."""
-    if run.overall > _MOST_NOISE or not all(_below(run, side[0], _SMALLER) for side in sides):
+    if not all(_below(run, side[0], _SMALLER) for side in sides):
         return False
     if all(_below(run, side[0], _PLAINLY_SMALLER) for side in sides):
         return True
@@ -95,30 +128,98 @@ def _far_smaller(run: Change, sides: Sequence[Sequence[Change]]) -> bool:
     if len(sides) == 1:
         bound, *beyond = sides[0]
         return bool(beyond) and _below(beyond[0], bound, _SMALLER)
-    into, out = (side[0].direction for side in sides)
-    return into is not None and out is not None and float(into @ out) > _TURNING_COSINE
+    return _cosine(*(side[0] for side in sides)) > _TURNING_COSINE
 
 
-def _is_repeat(before: Sequence[Change], own: Change, after: Sequence[Change], most: int) -> bool:
-    """Whether it lies in a run of at most `most` changes far smaller than those on either side."""
+def _outside(spot: Tensor, change: Change) -> Change:
+    return Change.of(change.blocks * ~spot)
+
+
+def _has_own_content(own: Change, sides: Sequence[Change]) -> bool:
+    """Whether it looks small only because a spot changed next door: a lamp, counter or cursor."""
+    if not own.local:
+        return False
+    if len(sides) == 2 and _cosine(*sides) > _STEADY_COSINE and own.local < _MOST_LOCAL_NOISE:
+        return False  # The spot is a thing in steady motion.
+    alike = []
+    for side in sides:
+        excess = F.avg_pool2d(side.blocks - own.blocks, 3, 1, 1, count_include_pad=False)
+        spot = excess > excess.quantile(1 - _SMALL_SPOT)
+        rest, side_rest = _outside(spot, own), _outside(spot, side)
+        if own.local > _MOST_LOCAL_NOISE and rest.overall > _ALIKE * side_rest.overall:
+            return True
+        alike.append(rest.local > _ALIKE * side_rest.local)
+        # A larger spot may be all that moves, but then a repeat's noise is as strong within it.
+        spot = F.max_pool2d((side.blocks > side.local / 4).float(), 3, 1, 1) > 0
+        rest, side_rest, within = _outside(spot, own), _outside(spot, side), _outside(~spot, own)
+        if spot.float().mean() < _LARGE_SPOT and rest.local > max(
+            _ALIKE * side_rest.local, 2 * within.local
+        ):
+            return True
+    return all(alike)
+
+
+def _verdict(before: Sequence[Change], own: Change, after: Sequence[Change], most: int) -> _Verdict:
+    """A repeat lies in a run of at most `most` changes far smaller than those on either side."""
 
     def worst(run: Change, other: Change) -> Change:
-        return Change(max(run.overall, other.overall), max(run.local, other.local))
+        return Change(
+            max(run.overall, other.overall),
+            max(run.local, other.local),
+            blocks=run.blocks.maximum(other.blocks),
+        )
 
+    verdict = _Verdict.NEW
     for back, earlier in enumerate(accumulate(before[: most - 1], worst, initial=own)):
         for on, run in enumerate(accumulate(after[: most - 1 - back], worst, initial=earlier)):
             sides = [side for side in (before[back:], after[on:]) if side]
-            if sides and _far_smaller(run, sides):
-                return True
-    return False
+            if not sides or run.overall > _MOST_NOISE:
+                continue
+            # At a clip's end, a slow start looks just like a repeat.
+            judgeable = len(sides) == 2 or run.local < _TRACE
+            if (
+                judgeable
+                and _far_smaller(run, sides)
+                and not _has_own_content(run, [s[0] for s in sides])
+            ):
+                return _Verdict.REPEAT
+            if all(_below(run, side[0], _SOMEWHAT_SMALLER) for side in sides):
+                verdict = _Verdict.DOUBTFUL
+    return verdict
+
+
+def _verdicts(steps: Iterable[Step], rate: Fraction) -> Iterator[tuple[Step, _Verdict]]:
+    most = min(max(3, round(_LONGEST_REPEAT_SECONDS * rate) - 1), MOST_REPEATS)
+    for before, step, after in windows(steps, most + 1):
+        earlier, later = ([s.change for s in side if s.change] for side in (before, after))
+        yield step, _verdict(earlier, step.change, later, most) if step.change else _Verdict.NEW
+
+
+def _in_cadence(*sides: Sequence[_Verdict]) -> bool:
+    """Whether sure repeats come round at a period that puts one here. Nearest first."""
+    return any(
+        sum(side[n - 1 : 2 * n : n].count(_Verdict.REPEAT) for side in sides) >= 2 for n in _PERIODS
+    )
+
+
+def _settled(judged: Iterator[tuple[Step, _Verdict]]) -> Iterator[tuple[Step, bool]]:
+    """Each step, and whether it is a repeat. Only a doubtful one makes this read ahead."""
+    earlier: list[_Verdict] = []
+    ahead: deque[tuple[Step, _Verdict]] = deque()
+    while current := ahead.popleft() if ahead else next(judged, None):
+        step, verdict = current
+        if verdict is _Verdict.DOUBTFUL:
+            ahead.extend(islice(judged, CADENCE_FRAMES - len(ahead)))
+            yield step, _in_cadence(earlier, [later for _, later in ahead])
+        else:
+            yield step, verdict is _Verdict.REPEAT
+        earlier = [verdict, *earlier][:CADENCE_FRAMES]
 
 
 def _without_repeats(steps: Iterable[Step], rate: Fraction) -> Iterator[Step]:
-    most = min(max(3, round(_LONGEST_REPEAT_SECONDS * rate) - 1), MOST_REPEATS)
     kept: Step | None = None
-    for before, step, after in windows(steps, most + 1):
-        earlier, later = ([s.change for s in side if s.change] for side in (before, after))
-        if kept and step.change and _is_repeat(earlier, step.change, later, most):
+    for step, repeated in _settled(_verdicts(steps, rate)):
+        if kept and repeated:
             frame = kept.frame.at(kept.frame.time, step.frame.end - kept.frame.time)
             kept = replace(kept, frame=frame, repeats=(*kept.repeats, step.frame.time))
             continue

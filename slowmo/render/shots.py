@@ -20,7 +20,7 @@ from slowmo.render.view import rgb_view
 from slowmo.render.windows import Window, peek, windows
 
 _CONTEXT_PICTURES = cadence.REACH + 4
-CONTEXT_FRAMES = (_CONTEXT_PICTURES + 2) * (repeats.MOST_REPEATS + 1)
+CONTEXT_FRAMES = (_CONTEXT_PICTURES + 2) * (repeats.MOST_REPEATS + 1) + repeats.CADENCE_FRAMES
 """No output frame depends on a source frame further from it than this."""
 
 
