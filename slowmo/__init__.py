@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from slowmo.training.adapt import adapt
     from slowmo.training.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Interpolator",
     "SlowmoError",

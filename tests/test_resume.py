@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import signal
 import subprocess
 from fractions import Fraction
@@ -150,6 +149,7 @@ def test_a_killed_process_is_continued_and_keeps_others_out_while_it_lives(cli, 
 
 
 def test_a_disk_that_fills_at_the_join_costs_no_frames(short):
+    resource = pytest.importorskip("resource")
     interrupted()
     room = max(path.stat().st_size for path in WORK.iterdir()) * 3 // 2
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -1,7 +1,6 @@
 """Bad input gets one sentence, and nothing is lost."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -67,7 +66,7 @@ def test_a_browser_recording_that_stops_on_a_blocks_first_byte_is_whole(cli):
     path = write_video("in.mkv", SOURCE[:3], **CUT_FILES["live.mkv"])
     path.write_bytes(path.read_bytes() + b"\xa3")
     cli("interpolate", "in.mkv")
-    assert len(read_video("in_2x.mp4")) == 6
+    assert len(read_video("in_2x.mkv")) == 6
 
 
 def test_an_mp4_cut_between_packets_is_refused(refused):
@@ -178,7 +177,7 @@ def test_a_frame_that_is_too_large(refused):
         ["--start", "-1"],
         ["--shutter", "361"],
         ["--input-fps", "0"],
-        ["--codec", "prores"],
+        ["--codec", "prores", "-o", "out.mp4"],
         ["--crf", "99"],
         ["--crf", "nan"],
         ["--crf", "10", "--lossless"],
@@ -213,9 +212,9 @@ def test_the_input_is_never_replaced(refused):
 
 
 def test_results_never_replace_each_other_or_another_input(cli):
-    for name, count in (("a.mp4", 1), ("a.mkv", 2), ("b.mp4", 1), ("b_2x.mp4", 3)):
+    for name, count in (("a.mp4", 1), ("a.avi", 2), ("b.mp4", 1), ("b_2x.mp4", 3)):
         write_video(name, SOURCE[:count])
-    cli("interpolate", "a.mp4", "a.mkv", "b.mp4", "b_2x.mp4", "--overwrite", status=1)
+    cli("interpolate", "a.mp4", "a.avi", "b.mp4", "b_2x.mp4", "--overwrite", status=1)
     assert [len(read_video(name)) for name in ("a_2x.mp4", "b_2x.mp4")] == [2, 3]
 
 
@@ -247,6 +246,7 @@ def test_an_interruption_leaves_the_existing_file(here, sent):
 
 @pytest.mark.parametrize("name", ["out.mkv", "out.tif", "out/"])
 def test_a_full_disk_leaves_nothing(refused, name):
+    resource = pytest.importorskip("resource")
     write_video("in.mp4", SOURCE[:1] * 20)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))

@@ -6,6 +6,7 @@ import socket
 import subprocess
 from pathlib import Path
 
+import clips
 import pytest
 from long_jobs_support import command, content, report_of, torchrun, wait_until, write_eventful
 
@@ -34,6 +35,13 @@ def check(printed, expected):
 def test_two_devices_give_what_one_does(cli, alone):
     source, expected = alone
     check(cli("interpolate", source, *OPTIONS, "--device=cpu,cpu").stdout, expected)
+
+
+def test_two_dashes_keep_start_from_torchrun(here):
+    clips.write_video("in.mp4", clips.pan(range(10), size=(32, 48)))
+    job = ["-m", "--", "slowmo", "interpolate", "in.mp4", "--start", "0.2"]
+    subprocess.run([*torchrun(), *job], check=True, capture_output=True)
+    assert len(clips.read_video("in_2x.mp4")) == 10
 
 
 def test_two_nodes_give_what_one_worker_does(here, alone):

@@ -35,6 +35,14 @@ class DataSet(NamedTuple):
     factor: int
     truths: dict[str, Truth]
 
+    @property
+    def files(self) -> Iterator[Path]:
+        """All that is read to score it."""
+        for clip in self.clips.values():
+            yield from clip.files
+        for truth in self.truths.values():
+            yield from filter(None, (*truth.flow.values(), *truth.depth.values(), truth.intrinsics))
+
 
 def sample_set(factor: int) -> DataSet:
     # The scene is exact at any rate, so the frames that are kept can be the same at any factor.

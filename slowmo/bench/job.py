@@ -7,7 +7,6 @@ from functools import partial
 from itertools import islice
 from json import dumps
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import slowmo
@@ -22,10 +21,9 @@ from slowmo.errors import SlowmoError, UsageError
 from slowmo.media.destination import Destination
 from slowmo.media.minterpolate import SMALLEST_SIDE
 from slowmo.metrics import SSIM_WINDOW
+from slowmo.paths import Location, user_path
 from slowmo.render.options import MAX_FACTOR, Number, parse_rate
 from slowmo.training.depth import depth_schedule
-
-Location = str | PathLike[str]
 
 DEFAULT_BASELINES = ("copy", "blend")
 NO_BASELINE = "none"
@@ -53,15 +51,15 @@ def bench(
 
     `progress` hears how many hidden frames are done, and about how many there are in all.
     """
-    sources = [Path(path) for path in (*_several(paths), *more_paths)]
-    model_files = [Path(file) for file in _several(model or ())]
+    sources = [user_path(path) for path in (*_several(paths), *more_paths)]
+    model_files = [user_path(file) for file in _several(model or ())]
     baselines = {name: _baseline(name) for name in _several(baseline) if name != NO_BASELINE}
     _check_numbers(factor, frames)
     schedule = depth_schedule(minutes, None)
     rate = None if input_fps is None else parse_rate(input_fps, "--input-fps")
     if not (built_in or model_files or baselines):
         raise UsageError("There is nothing to score: give a --model or a --baseline.")
-    if json and report and Path(json).resolve() == Path(report).resolve():
+    if json and report and user_path(json).resolve() == user_path(report).resolve():
         raise UsageError("--json and --report name the same file: give each its own.")
 
     with ExitStack() as cleanup:
@@ -69,9 +67,9 @@ def bench(
         sets = sets or [sample_set(factor)]
         for data_set in sets:
             _check_clips(data_set, "minterpolate" in baselines)
-        inputs = [*model_files, *(Path(clip.name) for s in sets for clip in s.clips.values())]
+        inputs = [*model_files, *(file for data_set in sets for file in data_set.files)]
         json_file, report_file = (
-            cleanup.enter_context(Destination(Path(path), kind).staged(overwrite, inputs))
+            cleanup.enter_context(Destination.at(path, kind).staged(overwrite, inputs))
             if path
             else None
             for path, kind in ((json, ".json"), (report, ".html"))
@@ -87,7 +85,9 @@ def bench(
                 if truth := data_set.truths.get(clip.name):
                     source = data_set.clips[clip.name]
                     clip.flow = score_flow(source, truth, models, frames)
-                    clip.depth = score_depth(source, truth, models, frames, schedule, clip.notes)
+                    clip.depth = score_depth(
+                        source, truth, models, frames, schedule, clip.notes, device
+                    )
         if json_file:
             content = {"slowmo": slowmo.__version__, "data": [r.to_dict() for r in results]}
             json_file.write_text(dumps(content, indent=1) + "\n")

@@ -86,6 +86,7 @@ def score_depth(
     limit: int | None,
     schedule: Schedule,
     notes: list[str],
+    device: str,
 ) -> Errors:
     """Each engine's network learns depth from the frames alone, or notes why it can't."""
     if not engines or not truth.depth or min(truth.depth) >= (limit or np.inf):
@@ -95,7 +96,9 @@ def score_depth(
     learned = {}
     for name, engine in engines.items():
         try:
-            learned[name], status = learn_depth(clip, copy.deepcopy(engine.network), schedule, lens)
+            learned[name], status = learn_depth(
+                clip, copy.deepcopy(engine.network), schedule, lens, device=device
+            )
         except NoDepthError as error:
             notes.append(f"No depth score for {name} on {clip.name}. {error}.")
             continue

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from slowmo.cli import common
+from slowmo.cli.watchdog import watchdog
 
 if TYPE_CHECKING:
     from slowmo.bench.tables import Table
 
 
+@watchdog()
 def bench(
     paths: Annotated[
         list[Path] | None,

@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 from slowmo.cli import common
+from slowmo.cli.watchdog import watchdog
 
 
+@watchdog()
 def demo(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="OUT", help="The video to write.")

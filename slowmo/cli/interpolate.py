@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from slowmo.cli import common
+from slowmo.cli.watchdog import watchdog
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.render.memory import keep_large_blocks_apart
 
@@ -15,6 +16,7 @@ def _text(metavar: str, help: str) -> typer.models.OptionInfo:
     return option
 
 
+@watchdog()
 def interpolate(
     inputs: Annotated[
         list[str],
@@ -31,7 +33,7 @@ def interpolate(
             metavar="OUT",
             help="Its ending picks the format: .mp4 .mov .mkv .webm .gif .y4m .tif, / for a folder "
             "of images, or - for y4m on standard output. With several inputs, a folder for the "
-            "results.  [default: beside the input, as IN_2x.mp4]",
+            "results.  [default: beside the input, in its format, as IN_2x.mp4]",
         ),
     ] = None,
     factor: Annotated[str | None, _text("N", "N times the frames.  [default: 2]")] = None,
@@ -60,7 +62,8 @@ def interpolate(
         Literal["auto", "off"], typer.Option(help="Find cuts, or morph across them.")
     ] = "auto",
     duplicates: Annotated[
-        Literal["auto", "keep"], typer.Option(help="Replace repeated frames by motion, or not.")
+        Literal["auto", "keep", "replace"],
+        typer.Option(help="Replace repeated frames by motion; auto does, except in measured data."),
     ] = "auto",
     shutter: Annotated[str | None, _text("DEGREES", "Add motion blur; 180 is filmic.")] = None,
     loop: Annotated[bool, typer.Option("--loop", help="Lead the end into the start.")] = False,

@@ -7,8 +7,10 @@ import typer
 
 from slowmo.cli import common
 from slowmo.cli.learning import Intrinsics, Seed, Steps, Teller
+from slowmo.cli.watchdog import watchdog
 
 
+@watchdog()
 def motion(
     clip: Annotated[
         str, typer.Argument(metavar="CLIP", help="A video, a folder of images, or - for a pipe.")

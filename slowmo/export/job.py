@@ -16,7 +16,7 @@ from slowmo.errors import SlowmoError, UsageError
 from slowmo.export.path import CameraPath
 from slowmo.export.preview import preview
 from slowmo.frame import Frame
-from slowmo.media.clip import Clip, Picture
+from slowmo.media.clip import Clip, Picture, check_input_fps
 from slowmo.media.destination import FOLDER, Destination
 from slowmo.media.inputs import open_clip
 from slowmo.media.maps import write_flow
@@ -24,11 +24,12 @@ from slowmo.media.shown import Shown
 from slowmo.media.writers import save
 from slowmo.model.engine import Engine
 from slowmo.model.warp import resize, resize_flow, valid
+from slowmo.paths import Location, user_path
 from slowmo.render.options import Number, Timing, parse_rate
 from slowmo.render.shots import Analysis, Span, spans
 from slowmo.render.windows import peek
 from slowmo.training.depth import depth_schedule, learn_depth, read_lens
-from slowmo.training.files import Location, beside
+from slowmo.training.files import beside
 from slowmo.training.loop import Status
 from slowmo.training.parallax import NoDepthError
 from slowmo.training.sources import length_of
@@ -77,16 +78,20 @@ def motion(
         raise UsageError("--minutes, --steps and --intrinsics are for learning depth: add --depth.")
     schedule, timing = depth_schedule(minutes, steps, seed), Timing.parse(start=start, end=end)
     rate = None if input_fps is None else parse_rate(input_fps, "--input-fps")
-    folder = beside(Path(clip), "_motion", "folder") if output is None else Path(output)
-    destination = Destination(folder, FOLDER, OUR_FILES)
-    inputs = [Path(each) for each in (clip, model, intrinsics) if each]
+    clip = user_path(clip)
+    model, intrinsics = (user_path(each) if each else None for each in (model, intrinsics))
+    folder = beside(clip, "_motion", "folder") if output is None else user_path(output)
+    destination = Destination.at(folder, FOLDER, OUR_FILES)
+    inputs = [each for each in (clip, model, intrinsics) if each]
     destination.check(overwrite, inputs)
     with open_clip(clip, rate, rereadable=True) as whole:
+        check_input_fps(whole, rate)
+        inputs += whole.files
         shown = Shown(whole, timing.start, timing.end)
         if sum(1 for _ in zip(range(2), shown, strict=False)) < 2:
             raise SlowmoError(f"Motion takes two frames, and that much of {shown.name} has fewer.")
-        lens = read_lens(Path(intrinsics), shown.picture) if intrinsics else None
-        engine = Engine(None if model is None else Path(model), quality, device)
+        lens = read_lens(intrinsics, shown.picture) if intrinsics else None
+        engine = Engine(model, quality, device)
         with destination.staged(overwrite, inputs) as stage:
             assert stage is not None
             _check_room(stage.parent, shown, FLOW_BYTES + DEPTH_BYTES * depth)
@@ -94,7 +99,7 @@ def motion(
             if depth:
                 try:
                     geometry, status = learn_depth(
-                        shown, engine.network, schedule, lens, report=report
+                        shown, engine.network, schedule, lens, report=report, device=device
                     )
                 except NoDepthError as error:
                     raise SlowmoError(f"{error}: leave out --depth.") from None

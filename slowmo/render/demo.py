@@ -12,7 +12,8 @@ from slowmo.frame import Frame
 from slowmo.media.destination import Destination
 from slowmo.media.inputs import open_clip
 from slowmo.media.writers import save
-from slowmo.render.job import Location, interpolate
+from slowmo.paths import Location
+from slowmo.render.job import interpolate
 from slowmo.render.sample import Sample
 
 SLOWNESS = 8

@@ -1,17 +1,42 @@
 """Putting a job's failures into one sentence."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from slowmo.errors import SlowmoError
 from slowmo.media.destination import Destination
 from slowmo.media.writers import EncodingError
 
 
+def check_readable(path: Path) -> None:
+    try:
+        path.stat()
+    except FileNotFoundError:
+        raise SlowmoError(f"{path} does not exist: check the path.") from None
+    except OSError as error:
+        raise SlowmoError(f"{path} can't be read ({error.strerror}): check the path.") from None
+
+
 @contextmanager
-def explained(destination: Destination) -> Iterator[None]:
+def _blaming_lost(inputs: Sequence[Path]) -> Iterator[None]:
     try:
         yield
+    except (OSError, SlowmoError) as error:
+        for path in inputs:
+            if not os.path.exists(path):
+                raise SlowmoError(
+                    f"{path} was moved or deleted during the job: put it back and run this again."
+                ) from error
+        raise
+
+
+@contextmanager
+def explained(destination: Destination, inputs: Sequence[Path] = ()) -> Iterator[None]:
+    try:
+        with _blaming_lost(inputs):
+            yield
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and "memory" not in str(error):
             raise

@@ -1,27 +1,28 @@
 """The `interpolate` job: from an input file to an output file."""
 
 import functools
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from slowmo.errors import UsageError
+from slowmo.media.clip import check_input_fps
 from slowmo.media.destination import Destination
 from slowmo.media.inputs import open_clip
+from slowmo.paths import Location, user_path
 from slowmo.render.crew import launcher_group, launcher_rank, own_device
-from slowmo.render.failures import explained
+from slowmo.render.default_output import default_plan
+from slowmo.render.failures import check_readable, explained
 from slowmo.render.making import Making
 from slowmo.render.options import Options
-from slowmo.render.plan import make_plan, usual_path
+from slowmo.render.plan import make_plan
 from slowmo.render.report import Observer, Report
 
 if TYPE_CHECKING:
     from slowmo.model.engine import Engine
-
-Location = str | PathLike[str]
 
 
 class Session:
@@ -30,7 +31,7 @@ class Session:
     def __init__(self, options: Options, protected: Sequence[Location] = ()) -> None:
         """No output will replace a path in `protected`, or another of this session's outputs."""
         self.options = options
-        self._protected = [Path(path) for path in protected]
+        self._protected = list(map(user_path, protected))
 
     @functools.cached_property
     def engine(self) -> "Engine":
@@ -50,24 +51,30 @@ class Session:
         observer: Observer | None = None,
         folder: Location | None = None,
     ) -> Report:
-        """Without `output`, the result gets its usual name, in `folder` or beside the input."""
-        options, began = self.options, time.monotonic()
-        protected = [Path(source), *self._protected]
+        """Without `output`, the result gets its default name, in `folder` or beside the input."""
+        options, began, path = self.options, time.monotonic(), user_path(source)
+        from_stdin = str(source) == "-"
+        protected = [Path("/dev/stdin") if from_stdin else path, *self._protected]
         destination = None if output is None else Destination.parse(output)
         if destination is not None:
             destination.check(options.overwrite, protected)
-        elif str(source) == "-":
+        elif from_stdin:
             raise UsageError("A pipe has no name to give the result: add -o with one.")
-        piped = str(source) == "-" or Path(source).is_fifo() or str(output) == "-"
+        if not from_stdin:
+            check_readable(path)
+        piped = from_stdin or path.is_fifo() or str(output) == "-"
         if piped and launcher_rank() is not None:
             raise UsageError("torchrun's workers can't share a pipe: give them files.")
-        with open_clip(source, options.input_fps, options.salvage, options.loop) as clip:
+        name = os.path.expanduser(source)
+        with open_clip(name, options.input_fps, options.salvage, options.loop) as clip:
+            check_input_fps(clip, options.input_fps)
             if destination is None:
-                usual = usual_path(Path(source), clip, options)
-                destination = Destination.parse(Path(folder, usual.name) if folder else usual)
-                destination.check(options.overwrite, protected)
-            plan = make_plan(clip, options, destination)
-            with explained(plan.destination):
+                plan = default_plan(clip, options, path, folder)
+            else:
+                plan = make_plan(clip, options, destination)
+            protected += clip.files
+            with explained(plan.destination, [] if piped else clip.files):
+                plan.destination.check(options.overwrite, protected)
                 making = Making(plan, self.engine, protected, observer or Observer())
                 report = self._make(making, piped)
         if plan.destination.path is not None:

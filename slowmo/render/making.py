@@ -166,7 +166,10 @@ def _make_share(
     """All that a helper process does."""
     from slowmo.model.engine import Engine
 
-    with open_clip(source, options.input_fps, options.salvage) as clip, explained(destination):
+    with (
+        open_clip(source, options.input_fps, options.salvage) as clip,
+        explained(destination, clip.files),
+    ):
         engine = Engine(options.model, options.quality, own_device([device]), options.precision)
         Share(make_plan(clip, options, destination), engine, shelf).make(segments)
 

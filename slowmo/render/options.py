@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from slowmo.errors import UsageError
+from slowmo.paths import Location, user_path
 from slowmo.timeline import ONE, ZERO, RampPoint, Schedule, TimeMap, broadcast_rate
 
 Number = int | float | str | Fraction
@@ -72,10 +72,10 @@ def parse_ramp(text: str) -> tuple[RampPoint, ...]:
     return ramp
 
 
-def _is_auto(value: str, option: str, otherwise: str) -> bool:
-    if value not in ("auto", otherwise):
-        raise UsageError(f"{option} must be auto or {otherwise}, not '{value}'.")
-    return value == "auto"
+def _choice(value: str, option: str, *others: str) -> str:
+    if value not in ("auto", *others):
+        raise UsageError(f"{option} must be {' or '.join(['auto', *others])}, not '{value}'.")
+    return value
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class Options:
     timing: Timing
     input_fps: Fraction | None
     find_cuts: bool
-    find_repeats: bool
+    duplicates: str
     audio: bool
     model: Path | None
     quality: str = "balanced"
@@ -197,7 +197,7 @@ class Options:
         cuts: str = "auto",
         duplicates: str = "auto",
         no_audio: bool = False,
-        model: str | PathLike[str] | None = None,
+        model: Location | None = None,
         quiet: bool = True,
         **others: Any,
     ) -> "Options":
@@ -206,9 +206,9 @@ class Options:
         return cls(
             Timing.parse(**timing),
             None if input_fps is None else parse_rate(input_fps, "--input-fps"),
-            _is_auto(cuts, "--cuts", "off"),
-            _is_auto(duplicates, "--duplicates", "keep"),
+            _choice(cuts, "--cuts", "off") == "auto",
+            _choice(duplicates, "--duplicates", "keep", "replace"),
             not no_audio,
-            None if model is None else Path(model),
+            None if model is None else user_path(model),
             **others,
         )

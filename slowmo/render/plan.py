@@ -3,13 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slowmo.frame import Frame
 from slowmo.media.clip import Clip
 from slowmo.media.destination import Destination
-from slowmo.media.encoding import MOST_GIF_FPS, Encoding, Request, check_rate, choose_encoding
+from slowmo.media.encoding import (
+    MOST_GIF_FPS,
+    Encoding,
+    Request,
+    check_rate,
+    choose_encoding,
+    playback_warning,
+)
 from slowmo.render.options import Options
 from slowmo.render.report import Report
 from slowmo.render.threads import read_ahead
@@ -61,7 +67,8 @@ class Plan:
         from slowmo.render.stream import render
 
         clip, schedule, options = self.clip, self.schedule, self.options
-        analysis = Analysis(clip.rate, options.find_cuts, options.find_repeats)
+        repeats = {"auto": not is_measured(clip), "keep": False, "replace": True}
+        analysis = Analysis(clip.rate, options.find_cuts, repeats[options.duplicates])
         source: Clip | Loop = clip
         if options.loop and schedule.end is not None:
             source = Loop(clip, schedule.time_map.start, schedule.end)
@@ -69,22 +76,6 @@ class Plan:
         since = clip.rewind(schedule.moments(first)[0], CONTEXT_FRAMES)
         with read_ahead(source.frames(since)) as frames:
             yield render(engine, frames, schedule, analysis, findings, first, stop)
-
-
-def usual_path(source: Path, clip: Clip, options: Options) -> Path:
-    """Beside the input, such as `in_8x.mp4`."""
-    schedule = options.timing.schedule(clip.rate, clip.duration)
-    time_map = schedule.time_map
-    multiple = schedule.rate * time_map.most_slowness / clip.rate
-    if time_map.least_slowness != time_map.most_slowness:
-        label = "ramp"
-    elif (multiple * 100).denominator == 1:
-        label = f"{float(multiple):g}x"
-    else:
-        label = f"{float(schedule.rate):.5g}fps"
-    if source.name in ("", ".."):
-        source = source.resolve()
-    return source.parent / f"{source.name if source.is_dir() else source.stem}_{label}.mp4"
 
 
 def _notes(clip: Clip, encoding: Encoding) -> list[str]:
@@ -108,4 +99,20 @@ def make_plan(clip: Clip, options: Options, destination: Destination) -> Plan:
     if destination.kind == ".gif" and schedule.rate > MOST_GIF_FPS:
         notes.append("The rate is held to 50 fps, as browsers play a faster GIF slowly.")
         schedule = replace(schedule, rate=MOST_GIF_FPS)
+    if warning := playback_warning(encoding, schedule.rate):
+        notes.append(warning)
+    if options.loop and schedule.end is not None:
+        from slowmo.render.loop import Loop
+
+        end = Loop(clip, schedule.time_map.start, schedule.end).end_without_repeat()
+        if end != schedule.end:
+            notes.append("The last frame repeats the first, so the loop leaves it out.")
+            schedule = replace(schedule, end=end)
     return Plan(clip, options, schedule, destination, encoding, tuple(notes))
+
+
+def is_measured(clip: Clip) -> bool:
+    """Data from an instrument, in which a small change may be the very thing that is studied."""
+    form = clip.picture.form
+    tiff = clip.files[0].suffix.lower() in (".tif", ".tiff")
+    return tiff or form.bits == 32 or (form.family == "grey" and form.bits > 8)

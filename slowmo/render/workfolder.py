@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from slowmo.errors import SlowmoError
-from slowmo.media.destination import STAGE_PREFIX, STAGE_SUFFIX, flush_to_disk
+from slowmo.media.destination import STAGE_PREFIX, STAGE_SUFFIX, flush_to_disk, stage_name
 
 _LONGEST_NAME_BYTES = 200
 _FINISHED = re.compile(r"[0-9a-f]{32}-\d{9,}\.(segment|json)")
@@ -89,7 +88,7 @@ class Shelf:
 
     def draft(self) -> Path:
         """A name of its own, so that not even a worker that outlived its run can clash."""
-        return self.folder / f"{STAGE_PREFIX}{secrets.token_hex(4)}{STAGE_SUFFIX}"
+        return self.folder / stage_name()
 
     def _publish(self, draft: Path, path: Path) -> None:
         flush_to_disk(draft)

@@ -7,12 +7,11 @@ from tempfile import TemporaryFile
 
 from slowmo.errors import UsageError
 from slowmo.media.destination import Destination
-
-Location = str | PathLike[str]
+from slowmo.paths import Location, user_path
 
 
 def as_paths(given: Location | Iterable[Location]) -> list[Path]:
-    paths = [Path(given)] if isinstance(given, str | PathLike) else list(map(Path, given))
+    paths = list(map(user_path, [given] if isinstance(given, str | PathLike) else given))
     if not paths:
         raise UsageError("There is nothing to learn from: give at least one clip.")
     return paths
@@ -26,16 +25,19 @@ def beside(clip: Path, ending: str, what: str) -> Path:
     return clip.with_name(clip.stem + ending)
 
 
-def check_output(path: Path, overwrite: bool, inputs: Iterable[Location | None]) -> None:
-    """Refuse now what would otherwise fail after all the work."""
+def check_output(path: Path, overwrite: bool, inputs: Iterable[Location | None]) -> Path:
+    """Refuse now what would otherwise fail after all the work. Returns the resolved path."""
     if path.suffix != ".safetensors":
         raise UsageError(f"The output is a model file: end it with .safetensors, unlike '{path}'.")
-    Destination(path, path.suffix).check(overwrite, [Path(each) for each in inputs if each])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    TemporaryFile(dir=path.parent).close()
+    destination = Destination.at(path, path.suffix)
+    destination.check(overwrite, [user_path(each) for each in inputs if each])
+    assert destination.path is not None
+    destination.path.parent.mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=destination.path.parent).close()
+    return destination.path
 
 
 def write_whole(path: Path, content: bytes, overwrite: bool) -> None:
-    with Destination(path, path.suffix).staged(overwrite) as staged:
+    with Destination.at(path, path.suffix).staged(overwrite) as staged:
         assert staged is not None
         staged.write_bytes(content)

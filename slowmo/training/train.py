@@ -63,7 +63,7 @@ def train(
     """
     paths, output = as_paths(data), user_path(output)
     _check(arch, loss, batch, crop, memory)
-    check_output(output, overwrite, [*paths, model])
+    output = check_output(output, overwrite, [*paths, model])
     if minutes is None and steps is None:
         minutes = DEFAULT_MINUTES
     with workers.joined(device) as target:
