@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 
 from slowmo.cli.app import app
 
+DATA = Path(os.environ.get("SLOWMO_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -45,8 +47,16 @@ def cli(here):
 @pytest.fixture(scope="session")
 def reference_data():
     """Real footage that can't be published; SLOWMO_DATA names its folder."""
-    default = Path(__file__).parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("SLOWMO_DATA", default))
-    if not folder.is_dir():
+    if not DATA.is_dir():
         pytest.skip("no reference footage")
-    return folder
+    return DATA
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Where the footage is expected, a test that skips for lack of it has failed."""
+    report = yield
+    expected = "SLOWMO_DATA" in os.environ or DATA.parent.is_dir()
+    if report.skipped and expected and "reference_data" in item.fixturenames:
+        report.outcome, report.longrepr = "failed", f"skipped, though {DATA} should hold its data"
+    return report

@@ -2,18 +2,13 @@
 
 import json
 import math
-import os
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import slowmo
-
-DATA = Path(os.environ.get("SLOWMO_DATA", Path(__file__).parents[2] / "shared" / "data"))
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs data: set SLOWMO_DATA")
 
 
 def seeded_tensor(name, shape, gain):
@@ -23,16 +18,16 @@ def seeded_tensor(name, shape, gain):
 
 
 @pytest.mark.parametrize(("network", "gain"), [("rife", 0.5), ("superslomo", 0.9)])
-def test_other_networks_match_their_reference_code(tmp_path, network, gain):
-    shapes = json.loads((DATA / "parity" / "tensors.json").read_text())[network]
+def test_other_networks_match_their_reference_code(reference_data, tmp_path, network, gain):
+    shapes = json.loads((reference_data / "parity" / "tensors.json").read_text())[network]
     tensors = {name: seeded_tensor(name, shape, gain) for name, shape in shapes.items()}
     torch.save(tensors if network == "rife" else {"state_dict": tensors}, tmp_path / "model.pkl")
-    reference = np.load(DATA / "parity" / "expected.npz")
+    reference = np.load(reference_data / "parity" / "expected.npz")
     model = slowmo.Interpolator(tmp_path / "model.pkl", precision="fp32")
     (frame,) = model.between(reference["frame0"], reference["frame1"], [0.25])
     assert np.abs(frame.astype(float) - reference[network]).mean() < 0.1
 
 
-def test_copying_scores_as_published_on_ucf101():
-    (result,) = slowmo.bench(DATA / "ucf101", built_in=False, baseline="copy")
+def test_copying_scores_as_published_on_ucf101(reference_data):
+    (result,) = slowmo.bench(reference_data / "ucf101", built_in=False, baseline="copy")
     assert (result.frames, round(result.score("copy").psnr, 2)) == (379, 31.27)
