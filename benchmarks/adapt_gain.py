@@ -14,9 +14,9 @@ from PIL import Image
 from unlike_footage import CLIPS, drawn
 
 import slowmo
-from slowmo.bench.trial import kept_frames
+from slowmo.evaluation.trial import kept_frames
 from slowmo.media.inputs import open_clip
-from slowmo.training.sources import as_bytes
+from slowmo.training.data.sources import as_bytes
 
 FACTOR = 4
 DRAWING_SEED = 1
@@ -29,7 +29,7 @@ def measure(source: str, folder: Path, options: argparse.Namespace) -> list[floa
             Image.fromarray(picture).save(folder / f"{number}.png")
         source = str(folder)
     with open_clip(source) as clip:
-        size, rate = (clip.picture.height, clip.picture.width), clip.rate / FACTOR
+        size, rate = (clip.info.height, clip.info.width), clip.rate / FACTOR
         np.save(
             folder / "thinned.npy", [as_bytes(f, size) for f in kept_frames(clip, FACTOR, None)]
         )

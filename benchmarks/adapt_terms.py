@@ -14,16 +14,16 @@ from pathlib import Path
 import torch
 from reproduce_paper import CPU, FACTOR, psnr
 
-from slowmo.media.clip import Picture
+from slowmo.media.clip import StreamInfo
 from slowmo.media.inputs import open_clip
-from slowmo.model import checkpoint, fusion
+from slowmo.model import checkpoint, kernels
 from slowmo.model.network import Network
-from slowmo.training.adapt import RATE, RECIPE, lesson_for, with_geometry
-from slowmo.training.cycle import between
-from slowmo.training.footage import Shot, as_pictures
-from slowmo.training.guard import Guard, split
-from slowmo.training.loop import Schedule, fit
-from slowmo.training.sources import as_bytes
+from slowmo.training.adapt import RATE, RECIPE, task_for, with_geometry
+from slowmo.training.data.crops import Shot, as_pictures
+from slowmo.training.data.sources import as_bytes
+from slowmo.training.selection import CheckpointSelector, split
+from slowmo.training.tasks.cycle import between
+from slowmo.training.trainer import Schedule, fit
 
 PLAIN = replace(RECIPE, masks=False, census=0)
 VARIANTS = {
@@ -36,20 +36,20 @@ VARIANTS = {
 
 @torch.no_grad()
 def halfway_psnr(network: Network, frames: torch.Tensor) -> float:
-    with fusion.enabled():
+    with kernels.enabled():
         made = between(network, frames[::FACTOR, None], torch.full((1, 1, 1, 1), 0.5)).frames
     return psnr(made[:, 0], frames[FACTOR // 2 :: FACTOR][: len(made)])
 
 
-def gains(frames: torch.Tensor, picture: Picture, steps: int) -> list[str]:
+def gains(frames: torch.Tensor, picture: StreamInfo, steps: int) -> list[str]:
     before, cells = halfway_psnr(checkpoint.load(), as_pictures(frames)), []
     kept, windows = split([Shot(frames[::FACTOR])])
     for name, terms in VARIANTS.items():
         network = checkpoint.load()
-        lesson = lesson_for(network, kept, Guard(windows, CPU), terms)
+        task = task_for(network, kept, CheckpointSelector(windows, CPU), terms)
         if name == "cross-task":
-            lesson = with_geometry(lesson, kept, picture, None, 0)
-        first, last = fit(lesson, Schedule(None, steps, RATE, checks=1)).scores
+            task = with_geometry(task, kept, picture, None, 0)
+        first, last = fit(task, Schedule(None, steps, RATE, checks=1)).scores
         gain = halfway_psnr(network, as_pictures(frames)) - before
         cells.append(f"{gain:+.2f} ({last - first:+.2f})")
     return cells
@@ -64,7 +64,7 @@ def main() -> None:
     print(f"| clip | {' | '.join(VARIANTS)} |")
     for path in options.clips:
         with open_clip(path) as clip:
-            size = checkpoint.load().view_size(clip.picture.height, clip.picture.width, "balanced")
+            size = checkpoint.load().view_size(clip.info.height, clip.info.width, "balanced")
             frames = torch.stack([as_bytes(frame, size) for frame in islice(clip, options.frames)])
         print(
             f"| {path.stem} | {' | '.join(gains(frames, clip.picture, options.steps))} |",

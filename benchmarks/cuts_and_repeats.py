@@ -21,17 +21,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from slowmo.frame import Form, Frame
-from slowmo.media.clip import Picture
-from slowmo.media.encoding import Request, choose_encoding
+from slowmo.frame import Frame, PixelFormat
+from slowmo.media.clip import StreamInfo
 from slowmo.media.inputs import open_clip
 from slowmo.media.pixels import Converter, to_av
+from slowmo.media.write.encoding import Request, choose_encoding
 from slowmo.media.writers import open_writer
 from slowmo.model.engine import Engine
 from slowmo.render import repeats
 from slowmo.render.shots import Analysis, analyse
 
-PICTURE = Picture(640, 360, Form("yuv", subsampling=(2, 2), full_range=False, matrix=1))
+PICTURE = StreamInfo(640, 360, PixelFormat("yuv", subsampling=(2, 2), full_range=False, matrix=1))
 RATE = Fraction(30)
 SHOT_FRAMES = 70
 CRFS = (23, 35)

@@ -17,11 +17,11 @@ import torch
 from slowmo.media.inputs import open_clip
 from slowmo.metrics import depth_errors
 from slowmo.model import checkpoint
-from slowmo.model.warp import resize
-from slowmo.training.depth import depth_schedule, learn_depth, read_lens, small_picture
-from slowmo.training.footage import as_pictures
-from slowmo.training.joint import PAPER
-from slowmo.training.parallax import pair_flow
+from slowmo.model.ops.warp import resize
+from slowmo.training.data.crops import as_pictures
+from slowmo.training.depth.joint import PAPER
+from slowmo.training.depth.learn import depth_schedule, learn_depth, read_lens, small_picture
+from slowmo.training.depth.parallax import pair_flow
 
 SEEDS = (0, 1, 2)
 RECIPES = {"separate": replace(PAPER, cross_task=0), "joint": PAPER}
@@ -40,7 +40,7 @@ def flow_errors(network, scene: rendered.Rendered) -> list[float]:
 def run(folder: Path, scene: rendered.Rendered, recipe: str, steps: int, seed: int) -> list[float]:
     network = checkpoint.load()
     with open_clip(folder / "frames") as clip:
-        lens = read_lens(folder / "intrinsics.txt", clip.picture)
+        lens = read_lens(folder / "intrinsics.txt", clip.info)
         schedule = depth_schedule(None, steps, seed)
         geometry, _ = learn_depth(clip, network, schedule, lens, RECIPES[recipe])
         with torch.no_grad():

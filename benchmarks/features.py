@@ -19,9 +19,9 @@ import numpy as np
 
 import slowmo
 from slowmo.frame import Frame
-from slowmo.media.clip import Picture
+from slowmo.media.clip import StreamInfo
 from slowmo.media.writers import save
-from slowmo.training.sources import as_bytes
+from slowmo.training.data.sources import as_bytes
 
 SIZES = ((320, 180), (1440, 810))
 FRAMES = 8
@@ -56,7 +56,7 @@ def write_inputs(folder: Path, frames: list[Frame]) -> np.ndarray:
         "alpha.mkv": list(map(Frame.from_array, np.concatenate([rgb, rgb[..., 1:2]], 3))),
     }
     for name, source in sources.items():
-        picture = Picture(source[0].width, source[0].height, source[0].form)
+        picture = StreamInfo(source[0].width, source[0].height, source[0].form)
         save(f"{folder}/{name}", source, picture, footage.RATE, lossless=name.endswith(".mkv"))
     return rgb
 

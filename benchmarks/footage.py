@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from slowmo.frame import Form, Frame
-from slowmo.render.sample import draw
+from slowmo.frame import Frame, PixelFormat
+from slowmo.job.sample import draw
 
 Size = tuple[int, int]
 """Width, then height."""
@@ -27,7 +27,7 @@ def frames(footage: Path | None, size: Size, count: int) -> Iterator[Frame]:
 
 def _drawn(size: Size, count: int) -> Iterator[Frame]:
     """Needs no av, which a machine for timing only the model may lack."""
-    form = Form("yuv", subsampling=(2, 2), matrix=BT601)
+    form = PixelFormat("yuv", subsampling=(2, 2), matrix=BT601)
     for number in range(count):
         scene = Image.fromarray(draw(number * _DRAWN_SECONDS_PER_FRAME)).convert("YCbCr")
         luma, *chroma = scene.resize(size, Image.Resampling.BICUBIC).split()
@@ -38,7 +38,7 @@ def _resized(footage: Path, size: Size, count: int) -> Iterator[Frame]:
     from slowmo.media.inputs import open_clip
     from slowmo.media.pixels import Converter, to_av
 
-    form = Form("yuv", subsampling=(2, 2), full_range=False, matrix=BT709)
+    form = PixelFormat("yuv", subsampling=(2, 2), full_range=False, matrix=BT709)
     converter = Converter(form, *size)
     with open_clip(footage) as clip:
         if (clip.duration or 0) * clip.rate < count:

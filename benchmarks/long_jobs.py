@@ -17,14 +17,14 @@ from pathlib import Path
 
 import numpy as np
 
-from slowmo.media.destination import Destination
+from slowmo.job.plan import make_plan
+from slowmo.job.store import digest_of, folder_for
 from slowmo.media.inputs import open_clip
-from slowmo.media.segment import append_segment, open_segment
-from slowmo.media.tracks import Carriage
+from slowmo.media.tracks.muxing import TrackOptions
+from slowmo.media.write.destination import Destination
+from slowmo.media.write.segment import append_segment, open_segment
 from slowmo.media.writers import open_writer
 from slowmo.render.options import Options
-from slowmo.render.plan import make_plan
-from slowmo.render.workfolder import digest_of, folder_for
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import clips
@@ -109,9 +109,9 @@ def half_hour(arguments: argparse.Namespace) -> None:
             joining = any(folder_for(Path("out.mp4")).glob("*/new"))
             memory.append((joining, resident_megabytes(process)))
             time.sleep(0.25)
-    making, joining = ([size for late, size in memory if late == stage] for stage in (False, True))
+    runner, joining = ([size for late, size in memory if late == stage] for stage in (False, True))
     print(f"{count} frames in; {len(making) / 4:.0f} s making and {len(joining) / 4:.0f} s joining")
-    print("most MB in each fifth:", [round(max(part)) for part in np.array_split(making, 5)])
+    print("most MB in each fifth:", [round(max(part)) for part in np.array_split(runner, 5)])
     print(f"most MB in the join: {max(joining, default=0):.0f}")
     with clips.opened("out.mp4") as container:
         frames = container.decode(video=0)
@@ -131,7 +131,7 @@ def stages(arguments: argparse.Namespace) -> None:
 
     with open_clip(source) as clip:
         plan = make_plan(clip, Options.parse(), Destination.parse("out.mp4"))
-        stored = (clip.picture, plan.encoding, plan.schedule.rate)
+        stored = (clip.info, plan.encoding, plan.schedule.rate)
         with open_segment(Path("part"), *stored) as writer:
             for frame in islice(clip, 48):
                 writer.write(frame)
@@ -140,13 +140,13 @@ def stages(arguments: argparse.Namespace) -> None:
     def join() -> None:
         with open_writer(Path("out.mp4"), *stored) as output:
             for _ in range(repeats):
-                append_segment(Path("part"), output, clip.picture)
+                append_segment(Path("part"), output, clip.info)
 
     def scan() -> None:
         with open_clip("out.mp4"):
             pass
 
-    print(f"{clip.picture.width}x{clip.picture.height}: {frames} frames, {megabytes:.0f} MB")
+    print(f"{clip.info.width}x{clip.info.height}: {frames} frames, {megabytes:.0f} MB")
     for name, work in (
         ("join", join),
         ("scan", scan),
@@ -160,8 +160,8 @@ def stages(arguments: argparse.Namespace) -> None:
     def sound(slow: int) -> None:
         with open_clip("sound.mp4") as clip:
             plan = make_plan(clip, Options.parse(slow=slow), Destination.parse("sound.mp4"))
-            carriage = Carriage(clip, plan.schedule)
-            with open_writer(Path("s.mp4"), clip.picture, plan.encoding, Fraction(1), carriage):
+            track_options = TrackOptions(clip, plan.schedule)
+            with open_writer(Path("s.mp4"), clip.info, plan.encoding, Fraction(1), track_options):
                 pass
 
     for name, slow in (("copied", 1), ("stretched", 2)):

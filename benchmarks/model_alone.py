@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from timing import seconds_per_call
 
 from slowmo.frame import Frame
-from slowmo.model.engine import Engine, Still
+from slowmo.model.engine import EncodedFrame, Engine
 from slowmo.render.alpha import warpable
 from slowmo.render.parallel import in_parallel, worker_count
-from slowmo.render.shots import kind_of
+from slowmo.render.shots import sample_range
 from slowmo.render.view import rgb_view
 
 FRAMES_NEEDED = 4
@@ -33,8 +33,8 @@ class ModelAlone:
     def _seconds(self, work: Callable[[], object]) -> float:
         return seconds_per_call(work, self._engine.device, self._budget)
 
-    def _still(self, number: int) -> Still:
-        return self._engine.prepare(*self._inputs[number], kind_of(self._frames[number].form))
+    def _still(self, number: int) -> EncodedFrame:
+        return self._engine.prepare(*self._inputs[number], sample_range(self._frames[number].form))
 
     def per_new_frame(self, factor: int) -> float:
         """Seconds in a steady stream: all of a pair's work, shared among its new frames."""

@@ -41,10 +41,10 @@ def _camera(name: str, time: float) -> torch.Tensor:
 
 
 def render(name: str, count: int = 20, size: tuple[int, int] = (160, 256), seed: int = 0):
-    dice = torch.Generator().manual_seed(seed + 100 * SCENES.index(name))
-    noise = torch.rand(1, 3, 48, 48, 48, generator=dice)
-    tints = 0.5 + 0.7 * torch.rand(16, 3, generator=dice)
-    radii = 0.5 + 0.7 * torch.rand(8, generator=dice)
+    sampler = torch.Generator().manual_seed(seed + 100 * SCENES.index(name))
+    noise = torch.rand(1, 3, 48, 48, 48, generator=sampler)
+    tints = 0.5 + 0.7 * torch.rand(16, 3, generator=sampler)
+    radii = 0.5 + 0.7 * torch.rand(8, generator=sampler)
     across = torch.tensor([-2.4, 2.3, -3.2, 3.0, -1.0, 1.4, 3.5, -1.6])
     ahead = torch.tensor([6.5, 7.5, 10.0, 11.0, 13.0, 15.0, 6.0, 8.0])
     heights = 1.5 - radii - torch.tensor([0, 0, 2.0, 0, 0, 2.5, 2.2, 0])
@@ -83,7 +83,7 @@ def render(name: str, count: int = 20, size: tuple[int, int] = (160, 256), seed:
     for time in range(count):
         pixels, depth, points, _, speed = trace(time)
         colour = sum(trace(time, dx, dy)[3] for dx in (-0.25, 0.25) for dy in (-0.25, 0.25)) / 4
-        colour = colour + 0.004 * torch.randn(colour.shape, generator=dice)
+        colour = colour + 0.004 * torch.randn(colour.shape, generator=sampler)
         following = _camera(name, time + 1)
         seen = (points + speed - following[:3, 3]) @ following[:3, :3] @ intrinsics.T
         flow = (seen / seen[..., 2:] - pixels)[..., :2]

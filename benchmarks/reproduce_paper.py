@@ -23,17 +23,17 @@ from unlike_footage import CLIPS, drawn
 
 from slowmo.model import checkpoint
 from slowmo.model.network import Network
-from slowmo.training.adapt import LOSSES, RATE, lesson_for
-from slowmo.training.clips import steady_runs
-from slowmo.training.cycle import CHAIN, Cycle, Terms, between
-from slowmo.training.footage import Footage, Shot, as_pictures, rescaled
-from slowmo.training.guard import MARGIN, Guard, estimate, split
-from slowmo.training.lesson import seeded
-from slowmo.training.loop import Schedule, fit
-from slowmo.training.losses import squared_error
-from slowmo.training.sources import as_bytes, open_clips
-from slowmo.training.supervised import Supervised
+from slowmo.training.adapt import LOSSES, RATE, task_for
+from slowmo.training.data.crops import CropSampler, Shot, as_pictures, rescaled
+from slowmo.training.data.sources import as_bytes, open_clips
+from slowmo.training.data.steady_shots import steady_runs
+from slowmo.training.losses.interpolation import squared_error
+from slowmo.training.selection import MARGIN, CheckpointSelector, estimate, split
+from slowmo.training.tasks.cycle import CHAIN, Cycle, Terms, between
+from slowmo.training.tasks.supervised import Supervised
+from slowmo.training.tasks.task import seeded
 from slowmo.training.train import RATES
+from slowmo.training.trainer import Schedule, fit
 
 CPU = torch.device("cpu")
 SEEDS = (0, 1, 2)
@@ -94,8 +94,8 @@ def hidden_psnr(network: Network, clips: list[Tensor]) -> float:
 
 def adapted(network: Network, clips: list[Tensor], terms: Terms, steps: int, seed: int) -> Figures:
     kept, windows = split([Shot(clip[::FACTOR]) for clip in clips])
-    guard = Guard(windows, CPU)
-    fit(lesson_for(network, kept, guard, terms), Schedule(None, steps, RATE, checks=1, seed=seed))
+    guard = CheckpointSelector(windows, CPU)
+    fit(task_for(network, kept, guard, terms), Schedule(None, steps, RATE, checks=1, seed=seed))
     long_step, cycle = np.subtract(guard.marks[-1], guard.marks[0])
     return {"psnr": hidden_psnr(network, clips), "long_step": long_step, "cycle": cycle}
 
@@ -103,13 +103,13 @@ def adapted(network: Network, clips: list[Tensor], terms: Terms, steps: int, see
 def trained(clips: list[Tensor], crop: int, supervised: bool, steps: int, seed: int) -> Network:
     with seeded(seed, CPU):
         network = checkpoint.build("slowmo")
-    footage = Footage([Shot(run) for clip in clips for run in steady_runs(clip)], crop, CPU)
-    lesson = (
+    footage = CropSampler([Shot(run) for clip in clips for run in steady_runs(clip)], crop, CPU)
+    task = (
         Supervised(network, footage, footage, 6)
         if supervised
         else Cycle(network, footage, lambda network: 0.0, 1, Terms(teacher=0))
     )
-    fit(lesson, Schedule(None, steps, RATES["slowmo"], checks=1, seed=seed))
+    fit(task, Schedule(None, steps, RATES["slowmo"], checks=1, seed=seed))
     return network
 
 

@@ -16,15 +16,15 @@ import torch
 import torch.nn.functional as F
 
 from slowmo.model import checkpoint
-from slowmo.model.flow import COARSE_KEYS
-from slowmo.model.warp import swap
-from slowmo.training.clips import hold_out, read_shots
-from slowmo.training.footage import Footage, coin, recolour
-from slowmo.training.loop import Schedule, fit
-from slowmo.training.losses import predict
-from slowmo.training.sources import open_clips
-from slowmo.training.supervised import Supervised
+from slowmo.model.ops.warp import swap
+from slowmo.model.slowmonet.flow import COARSE_KEYS
+from slowmo.training.data.crops import CropSampler, coin, recolour
+from slowmo.training.data.sources import open_clips
+from slowmo.training.data.steady_shots import hold_out, read_shots
+from slowmo.training.losses.interpolation import predict
+from slowmo.training.tasks.supervised import Supervised
 from slowmo.training.train import SCALES
+from slowmo.training.trainer import Schedule, fit
 
 CROP, BATCH, BALLS = 128, 4, 3
 BARE_CROP = 256
@@ -190,7 +190,9 @@ def main():
     options = parser.parse_args()
     with open_clips([options.clips], None, warnings.warn) as clips:
         shots = read_shots(clips, FRAME_BYTES)
-    footage = (Footage(part, BARE_CROP, torch.device("cpu"), SCALES) for part in hold_out(shots))
+    footage = (
+        CropSampler(part, BARE_CROP, torch.device("cpu"), SCALES) for part in hold_out(shots)
+    )
     network = checkpoint.load(options.model).to(memory_format=torch.channels_last)
     fit(SmallThings(network, *footage), Schedule(options.minutes, None, RATE, seed=options.seed))
     sys.stdout.buffer.write(checkpoint.to_bytes(network))

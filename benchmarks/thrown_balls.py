@@ -10,7 +10,7 @@ import footage
 import numpy as np
 
 import slowmo
-from slowmo.training.sources import as_bytes
+from slowmo.training.data.sources import as_bytes
 
 WIDTH, HEIGHT, TRAVEL = 1920, 1080, 150
 DIAMETERS = (12, 20, 40)

@@ -10,18 +10,18 @@ from pathlib import Path
 from footage import RATE
 
 from slowmo.frame import Frame
-from slowmo.media.clip import Picture
+from slowmo.media.clip import StreamInfo
 from slowmo.media.inputs import open_clip
 from slowmo.media.minterpolate import minterpolate
 from slowmo.media.writers import save
-from slowmo.render.threads import read_ahead
+from slowmo.runtime.concurrency import read_ahead
 
 _MOST_HELD_PIXELS = 300_000_000
 
 
 def write_input(path: Path, frames: Iterator[Frame]) -> None:
     first = next(frames)
-    picture = Picture(first.width, first.height, first.form)
+    picture = StreamInfo(first.width, first.height, first.form)
     save(path, chain([first], frames), picture, RATE, overwrite=True)
 
 
@@ -49,13 +49,13 @@ def floor_seconds(source: Path, result: Path, factor: int) -> float:
     as many as fit in memory, played back and forth.
     """
     with open_clip(result) as clip:
-        count = _MOST_HELD_PIXELS // (clip.picture.width * clip.picture.height)
+        count = _MOST_HELD_PIXELS // (clip.info.width * clip.info.height)
         held = list(islice(clip, count))
     ready = cycle(held + held[-2:0:-1])
     began = time.perf_counter()
     with open_clip(source) as clip, read_ahead(clip) as decoded:
         frames = (frame for _ in decoded for frame in islice(ready, factor))
-        save(result.with_stem("floor"), frames, clip.picture, clip.rate * factor, overwrite=True)
+        save(result.with_stem("floor"), frames, clip.info, clip.rate * factor, overwrite=True)
     return time.perf_counter() - began
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import slowmo
-from slowmo.render.sample import draw
+from slowmo.job.sample import draw
 
 first, second = (draw(seconds)[:, :400] for seconds in (8 / 24, 11 / 24))
 panels = {

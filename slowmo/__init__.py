@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from slowmo.errors import SlowmoError, UsageError
 
 if TYPE_CHECKING:
-    from slowmo.bench.job import bench
-    from slowmo.export.job import motion
+    from slowmo.evaluation.bench import bench
+    from slowmo.export.motion import motion
+    from slowmo.job.interpolate import interpolate
     from slowmo.render.interpolator import Interpolator
-    from slowmo.render.job import interpolate
     from slowmo.training.adapt import adapt
     from slowmo.training.train import train
 
@@ -29,9 +29,9 @@ __all__ = [
 _HOMES = {
     "Interpolator": "slowmo.render.interpolator",
     "adapt": "slowmo.training.adapt",
-    "bench": "slowmo.bench.job",
-    "interpolate": "slowmo.render.job",
-    "motion": "slowmo.export.job",
+    "bench": "slowmo.evaluation.bench",
+    "interpolate": "slowmo.job.interpolate",
+    "motion": "slowmo.export.motion",
     "train": "slowmo.training.train",
 }
 

@@ -24,7 +24,7 @@ class Levels(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Form:
+class PixelFormat:
     """How to read a frame's planes: Y U V, R G B or grey, then alpha if there is any."""
 
     family: Literal["yuv", "rgb", "grey"] = "rgb"
@@ -66,7 +66,7 @@ class Form:
         """How many of the planes hold colour."""
         return 1 if self.family == "grey" else 3
 
-    def is_stretched_for(self, target: "Form") -> bool:
+    def is_stretched_for(self, target: "PixelFormat") -> bool:
         """Whether the levels are applied on the way to `target`."""
         return target.bits < self.bits and (self.bits == 32 or self.low_range)
 
@@ -76,7 +76,7 @@ class Frame:
     """One picture. Its planes may be the decoder's own memory, so never write to them."""
 
     planes: tuple[np.ndarray, ...]
-    form: Form
+    form: PixelFormat
     time: Fraction = Fraction(0)
     """Seconds from the start of the clip."""
     duration: Fraction = Fraction(1, 24)
@@ -103,7 +103,7 @@ class Frame:
         native = name in _NATIVE_BITS
         channels = np.atleast_3d(array)
         count = channels.shape[2]
-        form = Form(
+        form = PixelFormat(
             family="grey" if count < 3 else "rgb",
             bits=_NATIVE_BITS.get(name, 32),
             alpha=count in (2, 4),
@@ -159,7 +159,7 @@ def rescaled(plane: np.ndarray, offset: float, scale: float) -> np.ndarray:
         return values.astype("float32", copy=False)
 
 
-def stretched(plane: np.ndarray, form: Form) -> np.ndarray:
+def stretched(plane: np.ndarray, form: PixelFormat) -> np.ndarray:
     """A colour plane with its levels applied: float32 from 0 to 1, and 0 where it is NaN."""
     black, white, gamma = form.levels
     peak = form.peak or 1
@@ -167,7 +167,7 @@ def stretched(plane: np.ndarray, form: Form) -> np.ndarray:
     return np.fmin(np.fmax(shares, 0), 1) ** gamma
 
 
-def measured_form(frames: Sequence[Frame]) -> Form:
+def measured_format(frames: Sequence[Frame]) -> PixelFormat:
     """The frames' form, with their levels."""
     form = replace(frames[0].form, levels=measure_levels(frames))
     if form.bits != 16 or form.family == "yuv" or form.transfer != UNSPECIFIED:

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-Picture = np.ndarray | Tensor
+Image = np.ndarray | Tensor
 
 FARTHEST_DEPTH = 80
 SSIM_WINDOW = 11
@@ -19,45 +19,45 @@ SSIM_SIGMA = 1.5
 _SSIM_STRIP_PIXELS = 60_000  # strips this small stay in the processor's cache
 
 
-def levels(picture: Picture) -> Tensor:
+def levels(picture: Image) -> Tensor:
     """The picture as an H x W x C float tensor, which saves time if it is measured often."""
     if isinstance(picture, np.ndarray):
         picture = torch.from_numpy(picture.astype(np.float32, order="C"))
     return torch.atleast_3d(picture.detach().float())
 
 
-def _pair(picture: Picture, truth: Picture) -> tuple[Tensor, Tensor]:
+def _pair(picture: Image, truth: Image) -> tuple[Tensor, Tensor]:
     if tuple(picture.shape) != tuple(truth.shape):
         raise ValueError(f"Shapes differ: {tuple(picture.shape)} and {tuple(truth.shape)}.")
     return levels(picture), levels(truth)
 
 
-def _error(picture: Picture, truth: Picture) -> Tensor:
+def _error(picture: Image, truth: Image) -> Tensor:
     return torch.sub(*_pair(picture, truth))
 
 
-def mean_absolute_error(picture: Picture, truth: Picture) -> float:
+def mean_absolute_error(picture: Image, truth: Image) -> float:
     """The "IE" of recent papers' Middlebury tables, where good methods score about 2."""
     return _error(picture, truth).abs_().mean().item()
 
 
-def rms_error(picture: Picture, truth: Picture) -> float:
+def rms_error(picture: Image, truth: Image) -> float:
     """The "IE" that the text of Reda et al. defines."""
     return math.sqrt(_error(picture, truth).square_().mean().item())
 
 
-def mean_colour_distance(picture: Picture, truth: Picture) -> float:
+def mean_colour_distance(picture: Image, truth: Image) -> float:
     """The "IE" in the tables of Reda et al.: the mean Euclidean distance between colours."""
     return torch.linalg.vector_norm(_error(picture, truth), dim=-1).mean().item()
 
 
-def psnr(picture: Picture, truth: Picture, peak: float = 255) -> float:
+def psnr(picture: Image, truth: Image, peak: float = 255) -> float:
     """Peak signal-to-noise ratio in dB, over all channels; infinite for equal pictures."""
     error = rms_error(picture, truth)
     return 20 * math.log10(peak / error) if error else math.inf
 
 
-def ssim(picture: Picture, truth: Picture, peak: float = 255) -> float:
+def ssim(picture: Image, truth: Image, peak: float = 255) -> float:
     """Structural similarity, as scikit-image gives it with a Gaussian window.
 
     It is the mean over channels and over every window that lies wholly in the picture.
@@ -102,7 +102,7 @@ def _gaussian_blur(maps: Tensor) -> Tensor:
     return F.conv2d(columns, taps[:, None, None, :], groups=channels)
 
 
-def sharpness(picture: Picture) -> float:
+def sharpness(picture: Image) -> float:
     """The amount of fine detail: the mean absolute Laplacian, in levels. Blur lowers it."""
     values = levels(picture)
     around = values[:-2, 1:-1] + values[2:, 1:-1]

@@ -141,24 +141,26 @@ class Clock:
     """The constant rate, or the usual one."""
     stamps: Sequence[int]
     """In ticks, sorted."""
-    tick: Fraction
+    time_base: Fraction
     constant: bool
     end: Fraction
 
     @classmethod
     def from_stamps(
-        cls, stamps: Sequence[int], tick: Fraction, claimed_rate: Fraction, last_ticks: int = 0
+        cls, stamps: Sequence[int], time_base: Fraction, claimed_rate: Fraction, last_ticks: int = 0
     ) -> "Clock":
         """`claimed_rate` must fit the stamps to count. The last frame lasts `last_ticks`."""
-        rate = _constant_rate(stamps, tick, claimed_rate)
-        clock = cls(rate or _usual_rate(stamps, tick), stamps, tick, rate is not None, ZERO)
-        last_duration = last_ticks * tick
+        rate = _constant_rate(stamps, time_base, claimed_rate)
+        clock = cls(
+            rate or _usual_rate(stamps, time_base), stamps, time_base, rate is not None, ZERO
+        )
+        last_duration = last_ticks * time_base
         if len(stamps) == 1 and last_duration:
-            return cls(1 / last_duration, stamps, tick, True, last_duration)
+            return cls(1 / last_duration, stamps, time_base, True, last_duration)
         if last_duration * clock.rate < Fraction(3, 2):
             last_duration = 1 / clock.rate
         end = clock.time(len(stamps) - 1) + last_duration
-        return cls(clock.rate, stamps, tick, clock.constant, end)
+        return cls(clock.rate, stamps, time_base, clock.constant, end)
 
     def time(self, index: int) -> Fraction:
         """Seconds from the first frame to this one; one past the last gives the end."""
@@ -169,24 +171,26 @@ class Clock:
         # Frames that share a stamp are spread over the time to the next.
         stamp = self.stamps[index]
         first, after = bisect_left(self.stamps, stamp), bisect_right(self.stamps, stamp)
-        time = (stamp - self.stamps[0]) * self.tick
+        time = (stamp - self.stamps[0]) * self.time_base
         if after - first > 1:
             step = 1 / self.rate
             if after < len(self.stamps):
-                step = min(step, (self.stamps[after] - stamp) * self.tick / (after - first))
+                step = min(step, (self.stamps[after] - stamp) * self.time_base / (after - first))
             return time + (index - first) * step
         on_grid = round(time * self.rate) / self.rate
-        return on_grid if abs(on_grid - time) < min(self.tick, 1 / (3 * self.rate)) else time
+        return on_grid if abs(on_grid - time) < min(self.time_base, 1 / (3 * self.rate)) else time
 
 
-def _constant_rate(stamps: Sequence[int], tick: Fraction, claimed: Fraction) -> Fraction | None:
+def _constant_rate(
+    stamps: Sequence[int], time_base: Fraction, claimed: Fraction
+) -> Fraction | None:
     if stamps[-1] == stamps[0]:
         return claimed
-    average = (len(stamps) - 1) / ((stamps[-1] - stamps[0]) * tick)
+    average = (len(stamps) - 1) / ((stamps[-1] - stamps[0]) * time_base)
 
     def error(rate: Fraction) -> float:
         """The stamps' furthest stray from that rate, over what rounding and jitter explain."""
-        step = float(1 / (rate * tick))
+        step = float(1 / (rate * time_base))
         allowed = max(min(1.0, step / 3), step / 10)
         return max(abs(s - stamps[0] - n * step) for n, s in enumerate(stamps)) / allowed
 
@@ -195,7 +199,7 @@ def _constant_rate(stamps: Sequence[int], tick: Fraction, claimed: Fraction) -> 
     return next((rate for rate in candidates if rate and error(rate) <= 1), None)
 
 
-def _usual_rate(stamps: Sequence[int], tick: Fraction) -> Fraction:
+def _usual_rate(stamps: Sequence[int], time_base: Fraction) -> Fraction:
     distinct = sorted(set(stamps))
     steps: list[Fraction] = []
     for here, there in pairwise(distinct):
@@ -205,6 +209,6 @@ def _usual_rate(stamps: Sequence[int], tick: Fraction) -> Fraction:
     short = sorted(steps)[len(steps) // 4]
     # A mean around it undoes the rounding of 33.4 ms to 33 and 34.
     usual = [step for step in steps if abs(step - short) <= short / 8]
-    rate = len(usual) / (sum(usual) * tick)
+    rate = len(usual) / (sum(usual) * time_base)
     standard = min(_standard_rates(rate), key=lambda candidate: abs(candidate - rate))
     return standard if abs(standard - rate) < rate / 50 else rate.limit_denominator(1001)

@@ -9,10 +9,10 @@ from torch import distributed
 
 from slowmo.model import checkpoint
 from slowmo.training import workers
-from slowmo.training.adapt import RECIPE, lesson_for
-from slowmo.training.footage import Shot
-from slowmo.training.lesson import seeded
-from slowmo.training.loop import Schedule, fit
+from slowmo.training.adapt import RECIPE, task_for
+from slowmo.training.data.crops import Shot
+from slowmo.training.tasks.task import seeded
+from slowmo.training.trainer import Schedule, fit
 
 
 def change(part=None):
@@ -21,12 +21,12 @@ def change(part=None):
     network = checkpoint.load()
     start = [weight.detach().clone() for weight in network.parameters()]
     shots = [Shot(torch.from_numpy(np.stack(pan(range(0, 24, 3), size=(32, 96)))))]
-    lesson = lesson_for(network, shots, lambda network: 0.0, RECIPE)
+    task = task_for(network, shots, lambda network: 0.0, RECIPE)
     with seeded(0, torch.device("cpu")):
-        chains, times = zip(*(lesson.draw() for _ in range(2)), strict=True)
+        chains, times = zip(*(task.draw() for _ in range(2)), strict=True)
     batch = torch.cat(chains[number::count], 1), torch.cat(times[number::count])
-    lesson.draw = lambda: batch
-    fit(lesson, Schedule(None, 1, 0.1))
+    task.draw = lambda: batch
+    fit(task, Schedule(None, 1, 0.1))
     return torch.cat([(a - b).flatten() for a, b in zip(network.parameters(), start, strict=True)])
 
 

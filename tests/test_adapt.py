@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 
 import slowmo
 from slowmo.model import checkpoint
-from slowmo.model.compose import Sampling
 from slowmo.model.network import Motion, Network
-from slowmo.training import perceptual
-from slowmo.training.adapt import LOSSES, lesson_for
-from slowmo.training.cycle import Terms, between
-from slowmo.training.footage import Shot, rescaled
-from slowmo.training.guard import Guard, split
-from slowmo.training.losses import smoothness_loss, warp_error
-from slowmo.training.runs import read_runs
-from slowmo.training.sources import open_clips
+from slowmo.model.ops.compose import Sampling
+from slowmo.training.adapt import LOSSES, task_for
+from slowmo.training.data.crops import Shot, rescaled
+from slowmo.training.data.matched_shots import read_runs
+from slowmo.training.data.sources import open_clips
+from slowmo.training.losses import perceptual
+from slowmo.training.losses.interpolation import smoothness_loss, warp_error
+from slowmo.training.selection import CheckpointSelector, split
+from slowmo.training.tasks.cycle import Terms, between
 
 SMALL = (32, 48)
 NO_TERMS = dict.fromkeys(vars(Terms()), 0)
@@ -75,8 +75,8 @@ def test_each_term_measures_the_known_error_on_a_steady_fade(term, bias, expecte
     # Brightness rises 0.2 a frame. The cycle meets the bias twice, and a long step is twice as big.
     frames = (51 * torch.arange(5)).byte().view(5, 1, 1, 1).expand(5, 32, 32, 3)
     terms = Terms(**NO_TERMS | {term: 1})
-    lesson = lesson_for(Fade(bias), [Shot(frames)], None, terms, teacher=Fade())
-    assert lesson(lesson.draw(), torch.zeros(())).item() == pytest.approx(expected, abs=1.1e-3)
+    task = task_for(Fade(bias), [Shot(frames)], None, terms, teacher=Fade())
+    assert task(task.draw(), torch.zeros(())).item() == pytest.approx(expected, abs=1.1e-3)
 
 
 def test_warp_and_smoothness_are_least_for_the_true_flow():
@@ -182,9 +182,9 @@ def test_a_network_without_pair_flows_adapts(cli, clip):
 def test_every_loss_is_an_option_and_reaches_the_flow_network(cli, loss):
     assert "does not exist" in cli("adapt", "missing.mp4", "--loss", loss, status=1).stderr
     shots = [Shot(torch.from_numpy(np.stack(pan(range(0, 15, 3), size=SMALL))))]
-    lesson = lesson_for(checkpoint.load(), shots, None, LOSSES[loss], teacher=Fade()).train()
-    lesson(lesson.draw(), torch.zeros(())).backward()
-    assert all(weight.grad.any() for weight in lesson.network.encoder.parameters())
+    task = task_for(checkpoint.load(), shots, None, LOSSES[loss], teacher=Fade()).train()
+    task(task.draw(), torch.zeros(())).backward()
+    assert all(weight.grad.any() for weight in task.network.encoder.parameters())
 
 
 def test_perceptual_loss_reads_vgg_weights_by_their_published_names(cli, clip, here, monkeypatch):
@@ -231,7 +231,7 @@ def test_bad_input_gets_one_sentence(cli, clip, arguments, status, message):
 @pytest.mark.parametrize(("learned", "kept"), [(0.0, 0.0), (0.095, 0.0975), (0.2, 0.1)])
 def test_the_guard_goes_all_the_way_only_for_a_large_gain(learned, kept):
     fade = (51 * torch.arange(5)).byte().view(5, 1, 1, 1).expand(5, 8, 8, 3)
-    guard, network = Guard([fade], torch.device("cpu")), Fade(0.1)
+    guard, network = CheckpointSelector([fade], torch.device("cpu")), Fade(0.1)
     guard(network)
     network.bias.data.fill_(learned)
     guard(network)

@@ -20,13 +20,13 @@ from skimage.filters import gaussian
 from typer.testing import CliRunner
 
 import slowmo
-from slowmo.bench.chart import line_chart
-from slowmo.bench.methods import BASELINES, engines, stream
-from slowmo.bench.trial import rounds
-from slowmo.bench.worst import worst_box
 from slowmo.cli.app import app
-from slowmo.frame import Form, Frame
-from slowmo.media.clip import Clip, Picture
+from slowmo.evaluation.chart import line_chart
+from slowmo.evaluation.methods import BASELINES, engines, stream
+from slowmo.evaluation.trial import rounds
+from slowmo.evaluation.worst import worst_box
+from slowmo.frame import Frame, PixelFormat
+from slowmo.media.clip import Clip, StreamInfo
 from slowmo.media.inputs import open_clip
 from slowmo.media.writers import save
 from slowmo.model import checkpoint
@@ -51,7 +51,7 @@ def pan(offsets):
 
 def write_video(path, arrays, rate=24):
     frames = [Frame.from_array(array) for array in arrays]
-    picture = Picture(frames[0].width, frames[0].height, frames[0].form)
+    picture = StreamInfo(frames[0].width, frames[0].height, frames[0].form)
     save(path, frames, picture, Fraction(rate), lossless=True)
     return path
 
@@ -63,7 +63,7 @@ def write_images(folder, names, arrays, suffix=".png"):
     return folder
 
 
-def decibels(error):
+def psnr(error):
     return 20 * math.log10(255 / error)
 
 
@@ -76,7 +76,7 @@ def test_triplets_of_both_layouts_score_known_errors(tmp_path):
     assert list(found["methods"]) == ["slowmo", "copy", "blend"]
     assert (found["frames"], found["factor"]) == (2, 2)
     assert [clip["name"] for clip in found["clips"]] == ["1", "more/Venus"]
-    assert copy["psnr"] == pytest.approx((decibels(4) + decibels(8)) / 2)
+    assert copy["psnr"] == pytest.approx((psnr(4) + psnr(8)) / 2)
     assert copy["luma_psnr"] == pytest.approx(copy["psnr"], abs=1e-3)
     assert copy["mean_absolute_error"] == copy["rms_error"] == 6
     assert copy["mean_colour_distance"] == pytest.approx(6 * math.sqrt(3))
@@ -167,7 +167,7 @@ def test_the_frames_held_do_not_grow_with_length():
     alive = weakref.WeakSet()
 
     class Pan(Clip):
-        rate, picture = Fraction(24), Picture(96, 64, Form())
+        rate, picture = Fraction(24), StreamInfo(96, 64, PixelFormat())
 
         def frames(self, start=0):
             for array in pan(range(121)):

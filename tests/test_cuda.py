@@ -7,17 +7,17 @@ import torch
 import torch.nn.functional as F
 
 from slowmo.metrics import depth_errors
-from slowmo.model import checkpoint, fusion
-from slowmo.model.depth import Geometry
+from slowmo.model import checkpoint, kernels
 from slowmo.model.engine import INFERENCE, Engine, fastest_mode
-from slowmo.model.planes import Kind
+from slowmo.model.geometry.depth import Geometry
+from slowmo.model.ops.planes import SampleRange
 from slowmo.render.parallel import in_parallel
+from slowmo.training.data.crops import Shot
+from slowmo.training.depth.joint import PAPER, RATE, Joint
+from slowmo.training.depth.parallax import baselines
 from slowmo.training.fallback import TRAINING
-from slowmo.training.footage import Shot
-from slowmo.training.joint import PAPER, RATE, Joint
-from slowmo.training.loop import Schedule, fit
-from slowmo.training.parallax import baselines
 from slowmo.training.step import fastest_training_mode
+from slowmo.training.trainer import Schedule, fit
 
 pytestmark = pytest.mark.cuda
 
@@ -34,7 +34,9 @@ def pan(width, height, step, count, peak):
 def halfway_frames(engine, frames, peak):
     size = engine.view_size(*frames[0].shape[1:])
     views = [F.interpolate(frame[None].float() / peak, size, mode="area")[0] for frame in frames]
-    stills = [engine.prepare(list(f), v, Kind(peak)) for f, v in zip(frames, views, strict=True)]
+    stills = [
+        engine.prepare(list(f), v, SampleRange(peak)) for f, v in zip(frames, views, strict=True)
+    ]
     pairs = [None, *map(engine.match, stills, stills[1:]), None]
     plans = map(engine.plan, pairs[1:-1], pairs, pairs[2:])
     made = [next(engine.render(plan, [0.5])) for plan in plans]
@@ -54,7 +56,7 @@ def test_replayed_graphs_give_the_frames_of_the_cpu(quality, precision, peak):
 @pytest.mark.parametrize("quality", ["balanced", "best"])
 @pytest.mark.parametrize("fused", [False, True])
 def test_threads_with_their_own_graphs_give_the_frames_of_the_cpu(quality, fused, monkeypatch):
-    monkeypatch.setattr(fusion.backend("cuda"), "compiled", lambda: False)
+    monkeypatch.setattr(kernels.backend("cuda"), "compiled", lambda: False)
     frames = pan(512, 256, 6, 5, 255)
     expected = halfway_frames(Engine(None, quality, "cpu"), frames, 255)
     engine = Engine(None, quality, "cuda")

@@ -13,18 +13,20 @@ import torch.nn.functional as F
 import slowmo
 from slowmo.cli import doctor
 from slowmo.device import CPU, DeviceError, Mode
-from slowmo.model import checkpoint, engine, fusion, selftest
-from slowmo.model.blocks import correlate
+from slowmo.job.fingerprint import fingerprint
+from slowmo.model import checkpoint, engine, selftest
+from slowmo.model import kernels as fusion
 from slowmo.model.engine import INFERENCE, Engine, halfway
 from slowmo.model.selftest import SelfTest, sample_pair
-from slowmo.render.crew import own_device
-from slowmo.render.fingerprint import fingerprint
+from slowmo.model.slowmonet.blocks import correlate
 from slowmo.render.options import Options
 from slowmo.render.parallel import in_parallel
-from slowmo.training import depth, fallback, workers
-from slowmo.training.adapt import RECIPE, lesson_for
+from slowmo.runtime.distributed import own_device
+from slowmo.training import fallback, workers
+from slowmo.training.adapt import RECIPE, task_for
+from slowmo.training.data.crops import Shot
+from slowmo.training.depth import learn as depth
 from slowmo.training.fallback import TRAINING
-from slowmo.training.footage import Shot
 from slowmo.training.optimizer import Optimizer
 from slowmo.training.step import Step
 
@@ -305,9 +307,9 @@ def test_a_training_step_drops_its_graph_when_memory_runs_out(monkeypatch, caplo
     monkeypatch.setattr(torch.cuda, "Stream", lambda _: Stream())
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: None)
     shot = Shot(torch.randint(256, (5, 32, 32, 3), dtype=torch.uint8))
-    lesson = lesson_for(checkpoint.load(), [shot], lambda _: 0.0, RECIPE)
-    optimizer = Optimizer(lesson)
-    Step(lesson, optimizer, Mode(GPU, graphs=True), shared=False)(1e-4, 0)
+    task = task_for(checkpoint.load(), [shot], lambda _: 0.0, RECIPE)
+    optimizer = Optimizer(task)
+    Step(task, optimizer, Mode(GPU, graphs=True), shared=False)(1e-4, 0)
     assert optimizer.steps == 1
     assert "without CUDA graphs" in caplog.text
 

@@ -8,10 +8,10 @@ import av.logging
 import pytest
 from clips import error, pan, read_video, write_video
 
-from slowmo.frame import Form
-from slowmo.media import availability, codecs
-from slowmo.media.clip import Picture
-from slowmo.media.encoding import Request, available_codecs, choose_encoding, playback_warning
+from slowmo.frame import PixelFormat
+from slowmo.media.clip import StreamInfo
+from slowmo.media.write import availability, codecs
+from slowmo.media.write.encoding import Request, available_codecs, choose_encoding, playback_warning
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_an_old_driver_is_told_from_a_missing_gpu(monkeypatch, logged, blamed):
 
 
 def test_crf_zero_is_the_best_quality_and_not_the_encoders_default(cli):
-    assert codecs.options("h264_nvenc", Picture(256, 256, Form()), 0, False)["cq"] == "1"
+    assert codecs.options("h264_nvenc", StreamInfo(256, 256, PixelFormat()), 0, False)["cq"] == "1"
     write_video("in.mp4", pan([0, 2], size=(160, 192)))
     for crf in (0, 10):
         cli("interpolate", "in.mp4", "-o", f"{crf}.mp4", "--codec", "av1", "--crf", crf)
@@ -84,6 +84,6 @@ def test_crf_zero_is_the_best_quality_and_not_the_encoders_default(cli):
     ],
 )
 def test_h264_beyond_the_level_that_players_decode_is_named(codec, size, rate, advice):
-    encoding = choose_encoding(Request(".mp4", codec), Picture(*size, Form()), None)
+    encoding = choose_encoding(Request(".mp4", codec), StreamInfo(*size, PixelFormat()), None)
     warning = playback_warning(encoding, Fraction(rate))
     assert warning is None if advice is None else advice in warning

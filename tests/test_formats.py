@@ -13,7 +13,7 @@ import tifffile
 from clips import error, pan, read_images, read_video, write_images, write_video
 
 from slowmo.frame import Frame
-from slowmo.media.clip import Picture
+from slowmo.media.clip import StreamInfo
 from slowmo.media.writers import save
 from slowmo.model import checkpoint
 
@@ -225,6 +225,6 @@ def test_a_large_gif_keeps_a_thin_lines_colour_and_a_photographs_look(here):
     drawing[102] = 200, 0, 0
     (photograph,) = pan([0], size=(540, 960))
     frames = list(map(Frame.from_array, (drawing, photograph)))
-    save("out.gif", frames, Picture(960, 540, frames[0].form), Fraction(10))
+    save("out.gif", frames, StreamInfo(960, 540, frames[0].form), Fraction(10))
     found = read_video("out.gif")
     assert error(found[0][102], drawing[102]) < 1.5 and error(found[1], photograph) < 6

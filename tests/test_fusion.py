@@ -14,8 +14,14 @@ import torch.nn.functional as F
 
 import slowmo
 from slowmo.device import CPU, Mode
-from slowmo.model import fusion
-from slowmo.model.blocks import (
+from slowmo.model import kernels as fusion
+from slowmo.model.engine import QUALITIES, Engine, halfway
+from slowmo.model.ops.compose import Sampling, compose
+from slowmo.model.ops.planes import SampleRange, as_sources, compose_planes
+from slowmo.model.ops.spline import fit_spline, read_spline, spline_warp
+from slowmo.model.ops.warp import resize, splat, warp
+from slowmo.model.selftest import sample_pair
+from slowmo.model.slowmonet.blocks import (
     Hourglass,
     Residual,
     best_matches,
@@ -26,12 +32,6 @@ from slowmo.model.blocks import (
     squash,
     summarise,
 )
-from slowmo.model.compose import Sampling, compose
-from slowmo.model.engine import QUALITIES, Engine, halfway
-from slowmo.model.planes import Kind, as_sources, compose_planes
-from slowmo.model.selftest import sample_pair
-from slowmo.model.spline import fit_spline, read_spline, spline_warp
-from slowmo.model.warp import resize, splat, warp
 
 SPLINE = Sampling(spline=True)
 GPU = "cuda" if torch.cuda.is_available() else "cpu"
@@ -107,7 +107,7 @@ def test_nothing_shows_that_lies_between_two_motions():
     field = torch.zeros(1, 5, 1, 10)
     field[0, 0, 0, 0] = 8
     sources = as_sources([row], SPLINE)
-    made = compose_planes(sources, sources, field, SPLINE, Kind())[0][0, :8]
+    made = compose_planes(sources, sources, field, SPLINE, SampleRange())[0][0, :8]
     assert made.tolist() == pytest.approx([150, 150, 137.5, 112.5, 87.5, 62.5, 50, 50], abs=0.01)
 
 
@@ -222,7 +222,7 @@ def test_the_cpus_spline_has_a_gradient_by_the_picture_too():
 def test_fused_planes_equal_torch(both, dtype, peak, seed, channels):
     def plane(first, second, field):
         sources = (as_sources([each], SPLINE) for each in (first, second))
-        return compose_planes(*sources, field, SPLINE, Kind(peak))[0]
+        return compose_planes(*sources, field, SPLINE, SampleRange(peak))[0]
 
     height, width = random_size(seed)
     field = torch.rand(1, channels, height, width)
@@ -287,14 +287,14 @@ def test_an_empty_grid_is_never_sampled(monkeypatch):
 
     monkeypatch.setattr(F, "grid_sample", counted)
     sources = as_sources([torch.rand(8, 8)], SPLINE)
-    compose_planes(sources, sources, torch.zeros(1, 5, 4, 4), SPLINE, Kind())
+    compose_planes(sources, sources, torch.zeros(1, 5, 4, 4), SPLINE, SampleRange())
     assert min(sizes) > 0
 
 
 def test_a_flow_that_is_not_a_number_reads_inside_the_frame(both):
     def plane(picture, field):
         sources = as_sources([picture], SPLINE)
-        return compose_planes(sources, sources, field, SPLINE, Kind())[0]
+        return compose_planes(sources, sources, field, SPLINE, SampleRange())[0]
 
     picture, field = torch.full((9, 9), 7.0), torch.full((1, 5, 3, 3), 0.5)
     field[:, :2], field[:, 2:4] = torch.nan, torch.inf

@@ -12,13 +12,13 @@ from rendered import SCENES, render
 
 from slowmo.metrics import depth_errors, flow_errors
 from slowmo.model import checkpoint
-from slowmo.model.camera import lens_of, matrix_of, rigid_flow, rotation
-from slowmo.model.pose import PoseNet
-from slowmo.model.survey import survey
-from slowmo.model.warp import valid
-from slowmo.training.consistency import bending, census_error, depth_mismatch, roughness
-from slowmo.training.footage import Shot, as_pictures
-from slowmo.training.parallax import NoDepthError, baselines
+from slowmo.model.geometry.camera import lens_of, matrix_of, rigid_flow, rotation
+from slowmo.model.geometry.egomotion import survey
+from slowmo.model.geometry.pose import PoseNet
+from slowmo.model.ops.warp import valid
+from slowmo.training.data.crops import Shot, as_pictures
+from slowmo.training.depth.parallax import NoDepthError, baselines
+from slowmo.training.losses.geometry import bending, census_error, depth_mismatch, roughness
 
 SIZE = (96, 160)
 scene_of = functools.cache(lambda name: render(name, 2, SIZE))

@@ -12,9 +12,11 @@ LAYERS = [
     {"errors", "frame", "timeline", "device", "metrics", "paths"},
     {"media"},
     {"model"},
+    {"runtime"},
     {"render"},
+    {"job"},
     {"training"},
-    {"bench", "export"},
+    {"evaluation", "export"},
     {"cli"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
@@ -56,7 +58,7 @@ def test_each_library_has_one_owner(libraries, owner):
     ("statement", "absent"),
     [
         ("import slowmo.cli.app", {"torch", "av", "numpy", "numba"}),
-        ("import slowmo.render.job", {"torch"}),
+        ("import slowmo.job.interpolate", {"torch"}),
         ("from slowmo import Interpolator", {"av"}),
     ],
 )

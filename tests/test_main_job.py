@@ -11,7 +11,7 @@ import tifffile
 from clips import error, pan, read_video, write_images, write_video
 from PIL import Image
 
-from slowmo.model import fusion
+from slowmo.model import kernels as fusion
 from slowmo.model.engine import Engine, halfway
 from slowmo.model.selftest import sample_pair
 

@@ -9,14 +9,14 @@ import torch.nn.functional as F
 
 import slowmo
 from slowmo.metrics import psnr
-from slowmo.model import checkpoint, fusion
-from slowmo.model.blocks import best_matches, correlate
-from slowmo.model.compose import Sampling
+from slowmo.model import checkpoint, kernels
+from slowmo.model.cuda_graphs import with_tensors
 from slowmo.model.engine import QUALITIES, Engine
 from slowmo.model.network import Motion, Neighbour
-from slowmo.model.planes import Kind, as_sources, compose_planes
-from slowmo.model.replay import with_tensors
-from slowmo.model.warp import splat
+from slowmo.model.ops.compose import Sampling
+from slowmo.model.ops.planes import SampleRange, as_sources, compose_planes
+from slowmo.model.ops.warp import splat
+from slowmo.model.slowmonet.blocks import best_matches, correlate
 from slowmo.render.parallel import in_parallel
 
 
@@ -223,14 +223,16 @@ def test_frames_are_the_same_on_any_number_of_threads(tmp_path):
 def test_a_colour_beyond_the_edge_is_only_for_rgb_planes(rgb, beyond):
     planes = as_sources(torch.full((3, 4, 4), 128, dtype=torch.uint8), Sampling())
     field = torch.tensor([9.0, 0, 9, 0, 0.5]).view(1, 5, 1, 1)
-    made = compose_planes(planes, planes, field, Sampling(outside=(1, 0, 0.2)), Kind(rgb=rgb))
+    made = compose_planes(
+        planes, planes, field, Sampling(outside=(1, 0, 0.2)), SampleRange(rgb=rgb)
+    )
     assert [plane[0, 0] for plane in made] == beyond
 
 
 def test_kernels_are_not_compiled_until_the_work_would_repay_it(monkeypatch):
-    monkeypatch.setattr(fusion.backend("cpu"), "compiled", lambda: False)
+    monkeypatch.setattr(kernels.backend("cpu"), "compiled", lambda: False)
     engine, frame, fused = Engine(), torch.zeros(3, 320, 320), []
-    engine.network.encoder.register_forward_hook(lambda *_: fused.append(fusion.active()))
+    engine.network.encoder.register_forward_hook(lambda *_: fused.append(kernels.active()))
     for pixels in (60e6, 60e6):
         engine.expect(pixels)
         engine.prepare(list(frame), frame)

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from slowmo.errors import SlowmoError
-from slowmo.model.compose import Source, compose
-from slowmo.model.foreign import _rife_names, _superslomo_names, load_foreign
-from slowmo.model.rife import Rife
-from slowmo.model.superslomo import SuperSloMo
+from slowmo.model.ops.compose import Source, compose
+from slowmo.model.third_party.load import _rife_names, _superslomo_names, load_third_party
+from slowmo.model.third_party.rife import Rife
+from slowmo.model.third_party.superslomo import SuperSloMo
 
 
 def as_published(network, names, prefix=""):
@@ -89,7 +89,7 @@ def test_published_layouts_load_with_training_leftovers_ignored(network, tmp_pat
     else:
         content = {"epoch": 3, "state_dict": as_published(network, _superslomo_names()) | leftovers}
     torch.save(content, tmp_path / "model", _use_new_zipfile_serialization=False)
-    loaded = load_foreign(tmp_path / "model")
+    loaded = load_third_party(tmp_path / "model")
     assert type(loaded) is type(network)
     assert all(map(torch.equal, loaded.parameters(), network.parameters()))
 
@@ -101,7 +101,7 @@ def test_loading_runs_no_code_from_the_file(flownet, tmp_path):
 
     torch.save(flownet | {"extra": MakesAFolder()}, tmp_path / "flownet.pkl")
     with pytest.raises(SlowmoError, match="holds code"):
-        load_foreign(tmp_path / "flownet.pkl")
+        load_third_party(tmp_path / "flownet.pkl")
     assert not (tmp_path / "ran").exists()
 
 
@@ -117,20 +117,20 @@ def test_loading_runs_no_code_from_the_file(flownet, tmp_path):
 def test_a_wrong_tensor_is_named(flownet, tmp_path, bias, message):
     torch.save(flownet | {"module.encode.cnn3.bias": bias}, tmp_path / "flownet.pkl")
     with pytest.raises(SlowmoError, match=message):
-        load_foreign(tmp_path / "flownet.pkl")
+        load_third_party(tmp_path / "flownet.pkl")
 
 
 def test_other_files_are_refused(flownet, tmp_path):
     path = tmp_path / "model.pth"
     with pytest.raises(SlowmoError, match="No such file"):
-        load_foreign(path)
+        load_third_party(path)
     for content in ([1, 2], {"conv.weight": torch.ones(1)}, {"state_dict": 5}):
         torch.save(content, path)
         with pytest.raises(SlowmoError, match="neither"):
-            load_foreign(path)
+            load_third_party(path)
     torch.save(flownet, path)
     random = np.random.default_rng(0)
     for data in (b"", path.read_bytes()[:100_000], *(random.bytes(200) for _ in range(20))):
         path.write_bytes(data)
         with pytest.raises(SlowmoError, match="not a usable model file"):
-            load_foreign(path)
+            load_third_party(path)

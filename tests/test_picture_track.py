@@ -98,7 +98,7 @@ def test_margins_that_the_container_hides_stay_hidden(cli, name, margins):
 def test_how_often_an_animation_plays(here, name, options, plays):
     save_animation(name, **options)
     with open_clip(name) as clip:
-        assert clip.picture.plays == plays
+        assert clip.info.plays == plays
 
 
 def test_another_input_rate_is_refused_for_a_video_but_not_for_images(here):

@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 from long_jobs_support import INPUTS, SIZE, command, content, wait_until, write_eventful
 
 import slowmo
-from slowmo.media import video
+from slowmo.job.partition import deal, runs_in
 from slowmo.media.inputs import open_clip
+from slowmo.media.read import video
 from slowmo.model import checkpoint
 from slowmo.render.report import Observer
-from slowmo.render.segments import deal, runs_in
 
 WORK = Path(".slowmo-out.mkv.work")
 SHORT = clips.pan(range(0, 8, 2), size=SIZE)

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from slowmo.frame import Frame
-from slowmo.media.destination import Destination
+from slowmo.job.interpolate import Session
+from slowmo.job.plan import make_plan
 from slowmo.media.inputs import open_clip
+from slowmo.media.write.destination import Destination
 from slowmo.model.engine import Engine
-from slowmo.render.job import Session
 from slowmo.render.options import Options, Timing
-from slowmo.render.plan import make_plan
 from slowmo.render.shots import Analysis, Findings
 from slowmo.render.stream import render
-from slowmo.render.threads import read_ahead, write_behind
+from slowmo.runtime.concurrency import read_ahead, write_behind
 
 RATE = Fraction(25)
 SIZE = (32, 48)

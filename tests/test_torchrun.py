@@ -44,7 +44,7 @@ def test_train_and_adapt_run_under_torchrun_and_speak_once(here):
 
 
 DIES_ONCE = """
-import os, pathlib, slowmo, slowmo.training.loop
+import os, pathlib, slowmo, slowmo.training.trainer
 
 def report(status):
     if status.steps == 2 and os.environ["RANK"] == "1" and not os.path.exists("died"):
@@ -52,7 +52,7 @@ def report(status):
         os.kill(os.getpid(), 9)
     print(status.steps, file=open("steps" + os.environ["RANK"], "a"))
 
-slowmo.training.loop.SECONDS_BETWEEN_SAVES = 0
+slowmo.training.trainer.SECONDS_BETWEEN_SAVES = 0
 slowmo.train("pan.npy", steps=4, batch=2, crop=32, report=report)
 """
 

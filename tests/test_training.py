@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 
 import slowmo
 from slowmo.model import checkpoint
-from slowmo.model.spline import spline_warp
-from slowmo.training import scenes
-from slowmo.training.clips import hold_out, read_shots, steady_runs
-from slowmo.training.footage import Footage, Shot
-from slowmo.training.lesson import seeded
+from slowmo.model.ops.spline import spline_warp
+from slowmo.training.data import scenes
+from slowmo.training.data.crops import CropSampler, Shot
+from slowmo.training.data.sources import allot, open_clips
+from slowmo.training.data.steady_shots import hold_out, read_shots, steady_runs
 from slowmo.training.optimizer import orthogonalise
-from slowmo.training.sources import allot, open_clips
+from slowmo.training.tasks.task import seeded
 
 CPU = torch.device("cpu")
 TINY = {"batch": 2, "crop": 32}
@@ -68,9 +68,9 @@ def test_scene_flows_reproduce_their_frames():
 @given(st.integers(0, 1000), st.floats(-0.5, 0.5))
 def test_a_layers_motion_inverts_exactly(seed, time):
     with seeded(seed, CPU):
-        dice = scenes.Dice(1, CPU)
-        moves = scenes.random_moves(dice, 128, dice.chance(0.5))
-        x, y = dice.uniform(-64, 64, 2)
+        sampler = scenes.Sampler(1, CPU)
+        moves = scenes.random_moves(sampler, 128, sampler.chance(0.5))
+        x, y = sampler.uniform(-64, 64, 2)
     back = moves.to_screen(*moves.to_layer(x, y, time), time)
     torch.testing.assert_close(back, (x, y), atol=1e-3, rtol=0)
 
@@ -80,7 +80,7 @@ def test_crops_follow_one_place_through_one_shot(seed):
     time, y, x = torch.meshgrid(*map(torch.arange, (6, 40, 50)), indexing="ij")
     shots = [Shot(torch.stack([time + start, y, x], 3).byte()) for start in (0, 100)]
     with seeded(seed, CPU):
-        crops = (255 * Footage(shots, 32, CPU).draw(torch.tensor([[0, 1, 3]] * 4))).round()
+        crops = (255 * CropSampler(shots, 32, CPU).draw(torch.tensor([[0, 1, 3]] * 4))).round()
     assert (crops[:, :, 1:] == crops[:, :1, 1:]).all()
     assert (crops[:, :, 0] - crops[:, :1, 0]).abs().mean((2, 3)).tolist() == [[0, 1, 3]] * 4
 
@@ -137,7 +137,7 @@ def test_a_folder_gives_its_videos_and_image_folders_and_names_what_it_skips(her
 
 
 def test_a_long_clip_is_sampled_from_all_over_within_the_budget(here, monkeypatch):
-    monkeypatch.setattr("slowmo.training.clips.EXCERPT_FRAMES", 10)
+    monkeypatch.setattr("slowmo.training.data.steady_shots.EXCERPT_FRAMES", 10)
     write_video(here / "long.mp4", pan(range(120)), Fraction(30000, 1001))
     shots = shots_of("long.mp4", budget=30 * 64 * 96 * 3)
     assert [len(shot.frames) for shot in shots] == [10] * 3

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from slowmo.cli import common
-from slowmo.cli.learning import Intrinsics, Seed, Steps, Teller
+from slowmo.cli.training import Intrinsics, Seed, Steps, TrainingPrinter
 
 
 def adapt(
@@ -64,19 +64,19 @@ def adapt(
     keywords = {name: value for name, value in locals().items() if name != "quiet"}
     from slowmo.training.adapt import adapt
 
-    teller = Teller(quiet)
-    with teller.progress() as report:
-        result = adapt(**keywords, report=report, warn=teller.warn)
+    printer = TrainingPrinter(quiet)
+    with printer.progress() as report:
+        result = adapt(**keywords, report=report, warn=printer.warn)
     if result.interrupted:
-        teller.warn(f"Interrupted after {result.steps} steps; keeping the best weights so far.")
-    teller.say(
+        printer.warn(f"Interrupted after {result.steps} steps; keeping the best weights so far.")
+    printer.say(
         f"Estimate from held-out frames: {result.before:.2f} dB before, "
         f"{result.after:.2f} dB after ({result.after - result.before:+.2f})."
     )
     if result.after > result.before:
         option = f"--model {shlex.quote(str(result.output))}"
-        teller.say(f"Wrote {result.output}. Use it with: slowmo interpolate {option}", "green")
+        printer.say(f"Wrote {result.output}. Use it with: slowmo interpolate {option}", "green")
     else:
-        teller.warn(f"Nothing helped, so {result.output} holds the starting weights, unchanged.")
+        printer.warn(f"Nothing helped, so {result.output} holds the starting weights, unchanged.")
     if result.interrupted:
         raise typer.Exit(common.INTERRUPTED)

@@ -9,7 +9,7 @@ from slowmo.cli import common
 from slowmo.cli.watchdog import watchdog
 
 if TYPE_CHECKING:
-    from slowmo.bench.tables import Table
+    from slowmo.evaluation.tables import Table
 
 
 @watchdog()
@@ -65,18 +65,18 @@ def bench(
     quiet: common.Quiet = False,
 ) -> None:
     """Hide frames, predict and score them; and score flow and depth where the truth is given."""
-    from slowmo.bench import job
-    from slowmo.bench.tables import tables
+    from slowmo.evaluation import bench
+    from slowmo.evaluation.tables import tables
 
     with common.counting("frame", quiet) as progress:
-        results = job.bench(
+        results = bench.bench(
             paths or (),
             factor=factor,
             frames=frames,
             model=model,
             built_in=not no_built_in,
             quality=quality or "balanced",
-            baseline=baseline or job.DEFAULT_BASELINES,
+            baseline=baseline or bench.DEFAULT_BASELINES,
             minutes=minutes,
             json=json,
             report=report,

@@ -17,7 +17,7 @@ def demo(
     overwrite: common.Overwrite = False,
 ) -> None:
     """Slow down a built-in sample, and write a before-and-after video."""
-    from slowmo.render import demo as job
+    from slowmo.job import demo as job
 
     common.say(f"Slowing the built-in sample {job.SLOWNESS} times.")
     job.demo(output, device, overwrite)

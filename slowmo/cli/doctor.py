@@ -78,7 +78,7 @@ def _device(name: str) -> Iterator[str]:
 
 
 def _encoders() -> Iterator[str]:
-    from slowmo.media.encoding import available_codecs
+    from slowmo.media.write.encoding import available_codecs
 
     yield "\nEncoders"
     for name, cause in available_codecs().items():

@@ -82,10 +82,10 @@ def interpolate(
 ) -> None:
     """Make a video smoother or slower."""
     keywords = {k: v for k, v in locals().items() if k not in ("inputs", "output", "as_json")}
-    from slowmo.cli.narrator import Narrator
-    from slowmo.render.crew import launcher_rank
-    from slowmo.render.job import Session
+    from slowmo.cli.progress import ProgressPrinter
+    from slowmo.job.interpolate import Session
     from slowmo.render.options import Options
+    from slowmo.runtime.distributed import launcher_rank
 
     several = len(inputs) > 1
     if as_json and output == "-":
@@ -102,9 +102,9 @@ def interpolate(
     failed = False
     for source in inputs:
         try:
-            with Narrator(quiet) as narrator:
+            with ProgressPrinter(quiet) as printer:
                 target, folder = (None, output) if several else (output, None)
-                report = session.run(source, target, narrator, folder)
+                report = session.run(source, target, printer, folder)
         except SlowmoError as error:
             if as_json:
                 typer.echo(json.dumps({"input": source, "error": str(error)}))
@@ -113,7 +113,7 @@ def interpolate(
             common.complain(error if source in str(error) else SlowmoError(f"{source}: {error}"))
             failed = True
             continue
-        narrator.finished(report)
+        printer.finished(report)
         if as_json:
             typer.echo(json.dumps(report.as_json()))
     if failed:
@@ -121,7 +121,7 @@ def interpolate(
 
 
 def _check_is_folder(output: str) -> None:
-    from slowmo.media.destination import FOLDER, Destination
+    from slowmo.media.write.destination import FOLDER, Destination
 
     if Destination.parse(output).kind != FOLDER:
         raise UsageError(f"Several inputs can't all go to {output}: give -o a folder, or omit it.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from slowmo.cli import common
-from slowmo.cli.learning import Intrinsics, Seed, Steps, Teller
+from slowmo.cli.training import Intrinsics, Seed, Steps, TrainingPrinter
 from slowmo.cli.watchdog import watchdog
 
 
@@ -41,11 +41,11 @@ def motion(
 ) -> None:
     """Export flow, occlusion masks and a preview; and with --depth, depth and the camera's path."""
     keywords = {name: value for name, value in locals().items() if name != "quiet"}
-    from slowmo.export.job import motion
+    from slowmo.export.motion import motion
 
-    teller = Teller(quiet, "rigid flow rebuilds frames to")
-    with teller.progress() as report, common.counting("frame", quiet) as progress:
+    printer = TrainingPrinter(quiet, "rigid flow rebuilds frames to")
+    with printer.progress() as report, common.counting("frame", quiet) as progress:
         result = motion(**keywords, report=report, progress=progress)
-    teller.say(f"Wrote the motion of {result.frames} frames to {result.output}.", "green")
+    printer.say(f"Wrote the motion of {result.frames} frames to {result.output}.", "green")
     if result.cuts:
-        teller.say(f"No flow crosses a cut: after frame {', '.join(map(str, result.cuts))}.")
+        printer.say(f"No flow crosses a cut: after frame {', '.join(map(str, result.cuts))}.")

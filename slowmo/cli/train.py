@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from slowmo.cli import common
-from slowmo.cli.learning import Seed, Steps, Teller
+from slowmo.cli.training import Seed, Steps, TrainingPrinter
 
 
 def train(
@@ -58,10 +58,10 @@ def train(
     keywords = {name: value for name, value in locals().items() if name != "quiet"}
     from slowmo.training.train import train
 
-    teller = Teller(quiet)
-    with teller.progress() as report:
-        status = train(**keywords, report=report, warn=teller.warn)
+    printer = TrainingPrinter(quiet)
+    with printer.progress() as report:
+        status = train(**keywords, report=report, warn=printer.warn)
     if status.interrupted:
-        teller.warn(f"Interrupted after {status.steps} steps. Run the same command to continue.")
+        printer.warn(f"Interrupted after {status.steps} steps. Run the same command to continue.")
         raise typer.Exit(common.INTERRUPTED)
-    teller.say(f"Wrote {output} after {status.steps} steps.", "green")
+    printer.say(f"Wrote {output} after {status.steps} steps.", "green")

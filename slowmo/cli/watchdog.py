@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from slowmo.cli.common import INTERRUPTED
-from slowmo.media.destination import discard_stages
+from slowmo.media.write.destination import discard_stages
 
 GRACE_SECONDS = 3
 

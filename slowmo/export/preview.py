@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from slowmo.frame import Frame, cast
-from slowmo.model.warp import resize, resize_flow
+from slowmo.model.ops.warp import resize, resize_flow
 from slowmo.render.view import fit, rgb_view
 
 PANEL_PIXELS = 400_000

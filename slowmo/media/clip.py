@@ -8,7 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from slowmo.errors import SlowmoError, UsageError
-from slowmo.frame import Form, Frame
+from slowmo.frame import Frame, PixelFormat
 from slowmo.timeline import ONE, ZERO
 
 MAX_SIDE = 16384
@@ -17,12 +17,12 @@ DAMAGED = "is damaged partway through"
 
 
 @dataclass(frozen=True)
-class Picture:
+class StreamInfo:
     """The frames' size and form, and how a player should show them."""
 
     width: int
     height: int
-    form: Form
+    form: PixelFormat
     pixel_aspect: Fraction = ONE
     display_matrix: tuple[int, ...] | None = None
     """Rotation and mirroring, as the nine numbers that MP4 stores."""
@@ -46,7 +46,7 @@ class Clip(ABC):
     """An input that has been looked over and can be read frame by frame."""
 
     name: str
-    picture: Picture
+    info: StreamInfo
     rate: Fraction
     """Frames a second; the usual rate if it varies, and fields a second if interlaced."""
     duration: Fraction | None
@@ -60,7 +60,7 @@ class Clip(ABC):
     """Which of the container's streams the picture is."""
     origin = ZERO
     """The container's time at the clip's time 0."""
-    sound_end: Fraction | None = None
+    audio_end: Fraction | None = None
     """Set only where the sound goes on well after the picture."""
     salvage = False
     damage: str | None = None
@@ -108,7 +108,7 @@ def check_size(name: str, width: int, height: int) -> None:
         )
 
 
-def check_same_size(name: str, first: Picture, width: int, height: int) -> None:
+def check_same_size(name: str, first: StreamInfo, width: int, height: int) -> None:
     if (width, height) != (first.width, first.height):
         raise SlowmoError(
             f"{name} is {width}x{height} but the first image is "

@@ -12,12 +12,13 @@ from os import PathLike
 from pathlib import Path
 
 from slowmo.errors import SlowmoError
-from slowmo.frame import measured_form
-from slowmo.media import images, y4m
+from slowmo.frame import measured_format
 from slowmo.media.clip import Clip
-from slowmo.media.exif import ICC_PROFILE
-from slowmo.media.pipe import PipedClip
-from slowmo.media.video import VideoClip
+from slowmo.media.read import images
+from slowmo.media.read.exif import ICC_PROFILE
+from slowmo.media.read.pipe import PipedClip
+from slowmo.media.read.video import VideoClip
+from slowmo.media.write import y4m
 
 IMAGE_RATE = Fraction(24)
 _STILL_IMAGE_CODECS = {"png", "mjpeg", "webp", "bmp", "exr", "dpx", "ppm", "pgm"}
@@ -65,7 +66,7 @@ def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool) -> Cl
     if not head:
         raise SlowmoError(f"{name} is empty: get a whole copy.")
     if images.is_tiff(head):
-        from slowmo.media.tiff import TiffStack  # Slow to import, and seldom needed.
+        from slowmo.media.read.tiff import TiffStack  # Slow to import, and seldom needed.
 
         return TiffStack(path, name, image_rate, salvage)
     if images.is_animated_webp(head):
@@ -81,12 +82,12 @@ def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool) -> Cl
 
 def _with_levels(clip: Clip) -> Clip:
     """Deep grey and RGB data often fill little of their scale, or exceed it."""
-    form = clip.picture.form
+    form = clip.info.form
     if form.bits > (12 if form.family == "yuv" else 8) and clip.duration:
         times = (clip.duration * n / _LEVEL_SAMPLES for n in range(_LEVEL_SAMPLES))
         if frames := [frame for time in times for frame in islice(clip.frames(time), 1)]:
-            form = measured_form(frames)
-            if ICC_PROFILE in clip.picture.extras:  # A photograph, however dark.
+            form = measured_format(frames)
+            if ICC_PROFILE in clip.info.extras:  # A photograph, however dark.
                 form = replace(form, low_range=False)
-            clip.picture = replace(clip.picture, form=form)
+            clip.info = replace(clip.info, form=form)
     return clip

@@ -7,7 +7,7 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
-from slowmo.frame import UNSPECIFIED, Form, Frame
+from slowmo.frame import UNSPECIFIED, Frame, PixelFormat
 
 RGB_MATRIX, BT709, BT601 = 0, 1, 6
 _SUBSAMPLING = {
@@ -35,7 +35,7 @@ _ACCURATE = (
 _GBR_TO_RGB = (2, 0, 1, 3)
 
 
-def form_of_format(pixel_format: av.VideoFormat) -> Form:
+def format_from_av(pixel_format: av.VideoFormat) -> PixelFormat:
     """The layout that holds everything a pixel format does; no colour tags."""
     components = pixel_format.components
     alpha = len(components) in (2, 4) or pixel_format.has_palette
@@ -45,14 +45,14 @@ def form_of_format(pixel_format: av.VideoFormat) -> Form:
     if pixel_format.is_rgb or pixel_format.has_palette or pixel_format.name.startswith("xyz"):
         family = "rgb"
     subsampling = (4 // pixel_format.chroma_width(4), 4 // pixel_format.chroma_height(4))
-    form = Form(family, 32 if is_float else min(bits, 16), alpha, subsampling)
+    form = PixelFormat(family, 32 if is_float else min(bits, 16), alpha, subsampling)
     if alpha and family == "grey" and not is_float:
         return replace(form, bits=8 if bits == 8 else 16)
     return form
 
 
-def form_of(frame: av.VideoFrame) -> Form:
-    form = form_of_format(frame.format)
+def format_of(frame: av.VideoFrame) -> PixelFormat:
+    form = format_from_av(frame.format)
     if form.family == "yuv":
         full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
     else:
@@ -66,7 +66,7 @@ def form_of(frame: av.VideoFrame) -> Form:
     )
 
 
-def format_name(form: Form) -> str:
+def format_name(form: PixelFormat) -> str:
     """FFmpeg's name for a form's layout: planar, except for grey with alpha."""
     depth = {8: "", 32: "f32le"}.get(form.bits, f"{form.bits}le")
     if form.family == "grey":
@@ -77,7 +77,7 @@ def format_name(form: Form) -> str:
     return f"yuv{alpha}{_SUBSAMPLING[form.subsampling]}p{depth}"
 
 
-def plane_views(frame: av.VideoFrame, form: Form) -> list[np.ndarray]:
+def plane_views(frame: av.VideoFrame, form: PixelFormat) -> list[np.ndarray]:
     """Views of a frame in `format_name(form)`, in our order."""
     packed = 2 if form.family == "grey" and form.alpha else 1
     views = []
@@ -89,18 +89,18 @@ def plane_views(frame: av.VideoFrame, form: Form) -> list[np.ndarray]:
     return [views[i] for i in _GBR_TO_RGB[: len(views)]] if form.family == "rgb" else views
 
 
-def shown_matrix(form: Form, width: int, height: int) -> int:
+def shown_matrix(form: PixelFormat, width: int, height: int) -> int:
     """The matrix that players use: for untagged video, BT.709 if HD and otherwise BT.601."""
     if form.matrix not in (UNSPECIFIED, RGB_MATRIX):
         return form.matrix
     return BT709 if width >= 1280 or height > 576 else BT601
 
 
-def _range(form: Form) -> ColorRange:
+def _range(form: PixelFormat) -> ColorRange:
     return ColorRange.JPEG if form.full_range else ColorRange.MPEG
 
 
-def tag(target: Any, form: Form) -> None:
+def tag(target: Any, form: PixelFormat) -> None:
     """Set the colour tags of a frame or a codec context."""
     target.color_range = _range(form)
     target.colorspace = RGB_MATRIX if form.family == "rgb" else form.matrix
@@ -111,7 +111,7 @@ def tag(target: Any, form: Form) -> None:
 class Converter:
     """Brings frames to one pixel format and size. Use each from one thread."""
 
-    def __init__(self, form: Form, width: int, height: int, name: str | None = None) -> None:
+    def __init__(self, form: PixelFormat, width: int, height: int, name: str | None = None) -> None:
         self.form, self.width, self.height = form, width, height
         self.name = name or format_name(form)
         self._scaler = VideoReformatter()
@@ -120,7 +120,7 @@ class Converter:
         layout = frame.format.name.replace("yuvj", "yuv")
         if (layout, frame.width, frame.height) == (self.name, self.width, self.height):
             return frame
-        source = form_of(frame)
+        source = format_of(frame)
         source_matrix = shown_matrix(source, frame.width, frame.height)
         target_matrix = source_matrix if self.form.matrix == UNSPECIFIED else self.form.matrix
         return self._scaler.reformat(

@@ -16,14 +16,14 @@ import numpy as np
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
-from slowmo.media import y4m
-from slowmo.media.availability import why_unavailable
-from slowmo.media.clip import Picture
-from slowmo.media.conform import Conformer
-from slowmo.media.destination import FOLDER, Destination
-from slowmo.media.encoding import Encoding, Request, choose_encoding
+from slowmo.media.clip import StreamInfo
 from slowmo.media.pixels import tag
-from slowmo.media.tracks import Carriage, Tracks
+from slowmo.media.tracks.muxing import TrackOptions, Tracks
+from slowmo.media.write import y4m
+from slowmo.media.write.availability import why_unavailable
+from slowmo.media.write.convert import FrameConverter
+from slowmo.media.write.destination import FOLDER, Destination
+from slowmo.media.write.encoding import Encoding, Request, choose_encoding
 
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".gif": "gif"}
 _CLASSIC_TIFF_BYTES = 4_000_000_000
@@ -41,8 +41,8 @@ class Writer(ABC):
     losses: list[str]
     """The source's tracks that this output can't hold."""
 
-    def __init__(self, source: Picture, encoding: Encoding) -> None:
-        self._conform, self.encoding = Conformer(source, encoding), encoding
+    def __init__(self, source: StreamInfo, encoding: Encoding) -> None:
+        self._conform, self.encoding = FrameConverter(source, encoding), encoding
         self.count = 0
 
     def write(self, frame: Frame) -> None:
@@ -57,7 +57,7 @@ class Writer(ABC):
 
 
 def _configure(context: Any, encoding: Encoding, pixel_format: str) -> None:
-    picture = encoding.picture
+    picture = encoding.info
     context.width, context.height, context.pix_fmt = picture.width, picture.height, pixel_format
     context.sample_aspect_ratio = picture.pixel_aspect
     tag(context, picture.form)
@@ -67,7 +67,7 @@ class VideoWriter(Writer):
     def __init__(
         self,
         output: av.container.OutputContainer,
-        source: Picture,
+        source: StreamInfo,
         encoding: Encoding,
         rate: Fraction,
     ) -> None:
@@ -80,8 +80,8 @@ class VideoWriter(Writer):
         context.thread_type, context.field_order = "AUTO", _PROGRESSIVE
         if encoding.codec.startswith("hevc") and encoding.kind != ".mkv":
             context.codec_tag = "hvc1"  # The only tag that Apple's players accept.
-        if encoding.picture.display_matrix:
-            stream.set_display_matrix(encoding.picture.display_matrix)
+        if encoding.info.display_matrix:
+            stream.set_display_matrix(encoding.info.display_matrix)
 
     def start(self, tracks: Tracks | None) -> None:
         self._tracks = tracks
@@ -90,7 +90,7 @@ class VideoWriter(Writer):
         except av.FFmpegError as error:
             if error.filename and not error.filename.startswith("avcodec_open2"):
                 raise
-            picture, codec = self.encoding.picture, self.encoding.codec
+            picture, codec = self.encoding.info, self.encoding.codec
             reason = why_unavailable(codec) or (
                 f"can't encode {picture.width}x{picture.height} {self.encoding.pixel_format} "
                 f"at {float(self._rate):g} fps"
@@ -167,10 +167,12 @@ class GifWriter(VideoWriter):
 
 
 class Y4mWriter(Writer):
-    def __init__(self, file: BinaryIO, source: Picture, encoding: Encoding, rate: Fraction) -> None:
+    def __init__(
+        self, file: BinaryIO, source: StreamInfo, encoding: Encoding, rate: Fraction
+    ) -> None:
         super().__init__(source, encoding)
         self._file = file
-        file.write(y4m.header(encoding.picture, rate))
+        file.write(y4m.header(encoding.info, rate))
 
     def _write(self, frame: Frame) -> None:
         self._file.write(b"FRAME\n")
@@ -187,7 +189,7 @@ def _tiff_page(frame: Frame) -> dict[str, Any]:
     }
 
 
-def image_file(frame: Frame, conform: Conformer, encoding: Encoding) -> bytes:
+def image_file(frame: Frame, conform: FrameConverter, encoding: Encoding) -> bytes:
     if encoding.codec == "tiff":
         import tifffile
 
@@ -202,7 +204,7 @@ def image_file(frame: Frame, conform: Conformer, encoding: Encoding) -> bytes:
 
 
 class FolderWriter(Writer):
-    def __init__(self, folder: Path, source: Picture, encoding: Encoding) -> None:
+    def __init__(self, folder: Path, source: StreamInfo, encoding: Encoding) -> None:
         super().__init__(source, encoding)
         folder.mkdir()
         self._folder = folder
@@ -220,7 +222,7 @@ class FolderWriter(Writer):
 
 
 class TiffWriter(Writer):
-    def __init__(self, file: Any, source: Picture, encoding: Encoding) -> None:
+    def __init__(self, file: Any, source: StreamInfo, encoding: Encoding) -> None:
         super().__init__(source, encoding)
         self._file = file
 
@@ -231,7 +233,7 @@ class TiffWriter(Writer):
         self._file.write(**_tiff_page(self._conform.frame(frame)), **series)
 
 
-def _open_tiff(path: Path, picture: Picture, frame_count: int | None) -> Any:
+def _open_tiff(path: Path, picture: StreamInfo, frame_count: int | None) -> Any:
     import tifffile
 
     samples = picture.width * picture.height * (picture.form.colours + picture.form.alpha)
@@ -262,13 +264,13 @@ def open_output(
 @contextmanager
 def open_writer(
     path: Path | None,
-    source: Picture,
+    source: StreamInfo,
     encoding: Encoding,
     rate: Fraction,
-    carriage: Carriage | None = None,
+    track_options: TrackOptions | None = None,
     frame_count: int | None = None,
 ) -> Iterator[Writer]:
-    """`path` None is standard output. Without `carriage`, only the picture is written."""
+    """`path` None is standard output. Without `track_options`, only the picture is written."""
     with ExitStack() as cleanup:
         writer: Writer
         output = None
@@ -278,13 +280,13 @@ def open_writer(
         elif encoding.kind == FOLDER:
             writer = FolderWriter(path, source, encoding)
         elif encoding.kind == ".tif":
-            file = cleanup.enter_context(_open_tiff(path, encoding.picture, frame_count))
+            file = cleanup.enter_context(_open_tiff(path, encoding.info, frame_count))
             writer = TiffWriter(file, source, encoding)
         else:
             output = cleanup.enter_context(open_output(path, encoding.kind, source.plays))
             writer_type = GifWriter if encoding.kind == ".gif" else VideoWriter
             writer = writer_type(output, source, encoding, rate)
-        tracks = Tracks(carriage, encoding.kind, output, cleanup) if carriage else None
+        tracks = Tracks(track_options, encoding.kind, output, cleanup) if track_options else None
         writer.losses = tracks.losses if tracks else []
         if isinstance(writer, VideoWriter):
             writer.start(tracks)
@@ -295,7 +297,7 @@ def open_writer(
 def save(
     output: str | os.PathLike[str],
     frames: Iterable[Frame],
-    picture: Picture,
+    picture: StreamInfo,
     rate: Fraction,
     lossless: bool = False,
     overwrite: bool = False,

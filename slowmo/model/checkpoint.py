@@ -18,9 +18,9 @@ from slowmo.paths import user_path
 FORMAT_VERSION = 2
 MOST_ZEROS = 0.1
 ARCHITECTURES = {
-    "slowmo": ("slowmonet", "SlowmoNet"),
-    "superslomo": ("superslomo", "SuperSloMo"),
-    "rife": ("rife", "Rife"),
+    "slowmo": ("slowmonet.net", "SlowmoNet"),
+    "superslomo": ("third_party.superslomo", "SuperSloMo"),
+    "rife": ("third_party.rife", "Rife"),
 }
 
 
@@ -86,9 +86,9 @@ def load(path: Path | str | None = None) -> Network:
     except OSError as error:
         raise SlowmoError(f"Can't read the model '{path}': {error.strerror}.") from error
     if not is_safetensors:
-        from slowmo.model.foreign import load_foreign
+        from slowmo.model.third_party.load import load_third_party
 
-        return load_foreign(path).eval()
+        return load_third_party(path).eval()
     try:
         with safetensors.safe_open(path, "pt") as stored:
             metadata = stored.metadata() or {}

@@ -25,15 +25,23 @@ from slowmo.device import (
     out_of_memory,
 )
 from slowmo.errors import UsageError
-from slowmo.model import checkpoint, fusion
-from slowmo.model.blocks import CELL
-from slowmo.model.compose import Source
+from slowmo.model import checkpoint
+from slowmo.model import kernels as fusion
+from slowmo.model.cuda_graphs import (
+    PLAIN_CALLS,
+    Replayed,
+    Result,
+    on_host,
+    own_stream,
+    with_tensors,
+)
 from slowmo.model.network import Features, Motion, Neighbour, Network
-from slowmo.model.paths import continuation
-from slowmo.model.planes import PLAIN, Kind, as_sources, compose_planes
-from slowmo.model.replay import PLAIN_CALLS, Replayed, Result, on_host, own_stream, with_tensors
+from slowmo.model.ops.compose import Source
+from slowmo.model.ops.planes import PLAIN, SampleRange, as_sources, compose_planes
+from slowmo.model.ops.warp import resize, resize_flow
 from slowmo.model.selftest import ACCELERATIONS, SelfTest, sample_pair
-from slowmo.model.warp import resize, resize_flow
+from slowmo.model.slowmonet.blocks import CELL
+from slowmo.model.slowmonet.trajectories import continuation
 
 QUALITIES = ("fast", "balanced", "best")
 
@@ -47,11 +55,11 @@ Planes = Sequence[Tensor]
 
 
 @dataclass(frozen=True)
-class Still:
+class EncodedFrame:
     """A source frame with its features."""
 
     planes: Sequence[Tensor]
-    kind: Kind
+    kind: SampleRange
     features: Features
     view_size: tuple[int, int]
 
@@ -62,7 +70,7 @@ class Pair:
 
     first: Sequence[Tensor]
     second: Sequence[Tensor]
-    kind: Kind
+    kind: SampleRange
     motion: Motion
     flow: Tensor
     """2 x 2 x h x w: forward and backward, on a grid a quarter the size of the view."""
@@ -107,12 +115,12 @@ class _Runner:
     def _time(self, t: float) -> Tensor:
         return _constant(t, self.device)
 
-    def prepare(self, planes: Planes, view: Tensor, kind: Kind) -> Still:
+    def prepare(self, planes: Planes, view: Tensor, kind: SampleRange) -> EncodedFrame:
         features = self._encode(view[None].to(self.device))
         planes = [plane.to(self.device) for plane in planes]
-        return Still(planes, kind, features, (view.shape[1], view.shape[2]))
+        return EncodedFrame(planes, kind, features, (view.shape[1], view.shape[2]))
 
-    def match(self, first: Still, second: Still) -> Pair:
+    def match(self, first: EncodedFrame, second: EncodedFrame) -> Pair:
         motion = self._match(first.features, second.features)
         flow = motion.flow
         if flow is None:
@@ -147,7 +155,12 @@ class _Runner:
         return [as_sources(planes, self.network.sampling) for planes in frames]
 
     def _between(
-        self, first: list[Source], second: list[Source], kind: Kind, motion: Motion, t: Tensor
+        self,
+        first: list[Source],
+        second: list[Source],
+        kind: SampleRange,
+        motion: Motion,
+        t: Tensor,
     ) -> list[Tensor]:
         field = self.network.field(motion, t, self.quality).float()
         return compose_planes(first, second, field, self.network.sampling, kind)
@@ -259,14 +272,16 @@ class Engine:
         """The size of the view that `prepare` wants for a frame of this size."""
         return self.network.view_size(height, width, self.quality)
 
-    def prepare(self, planes: Sequence[Tensor], view: Tensor, kind: Kind = PLAIN) -> Still:
+    def prepare(
+        self, planes: Sequence[Tensor], view: Tensor, kind: SampleRange = PLAIN
+    ) -> EncodedFrame:
         """Once per frame. `view` (3 x h x w, RGB, 0 to 1) is for motion; `planes` get warped.
 
         Each plane is 2-D and covers the whole picture.
         """
         return self._run(_Runner.prepare, planes, planes, view, kind)
 
-    def match(self, first: Still, second: Still) -> Pair:
+    def match(self, first: EncodedFrame, second: EncodedFrame) -> Pair:
         """Once per pair: find the motion."""
         return self._run(_Runner.match, first.planes, first, second)
 

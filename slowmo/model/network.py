@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from slowmo.model.compose import Sampling
+from slowmo.model.ops.compose import Sampling
 
 Features = tuple[Tensor, ...]
 """What a network keeps of one frame. Each tensor has the batch first."""

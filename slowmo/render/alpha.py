@@ -10,20 +10,20 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from slowmo.frame import Form, Frame, cast, float_type, rescaled
+from slowmo.frame import Frame, PixelFormat, cast, float_type, rescaled
 from slowmo.render.view import shrink, tensor
 
 _LEAST_WEIGHT = 1 / 4096
 """Keeps the division safe, and the colours of wholly transparent areas as they were."""
 
 
-def _offset_and_scale(form: Form) -> tuple[float, float]:
+def _offset_and_scale(form: PixelFormat) -> tuple[float, float]:
     """The value nearest 0 in the data's range, and a power of two, so that both round least."""
     black, white, _ = form.levels
     return min(max(0, black), white), 2.0 ** math.floor(math.log2(white - black))
 
 
-def _colour_count(planes: Sequence[np.ndarray], form: Form) -> int:
+def _colour_count(planes: Sequence[np.ndarray], form: PixelFormat) -> int:
     return form.colours if form.alpha else len(planes)
 
 
@@ -43,7 +43,7 @@ def warpable(frame: Frame) -> list[Tensor]:
     return [*(tensor(plane).float() * weights[plane.shape] for plane in colours), *weights.values()]
 
 
-def restored(planes: Sequence[Tensor], form: Form) -> tuple[np.ndarray, ...]:
+def restored(planes: Sequence[Tensor], form: PixelFormat) -> tuple[np.ndarray, ...]:
     """The inverse of `warpable`, which also rounds planes that were averaged."""
     if form.alpha:
         weights = {weight.shape: weight for weight in planes[form.colours :]}

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.warp import resize_flow, warp
+from slowmo.model.ops.warp import resize_flow, warp
 from slowmo.render.view import fit
 
 _SKETCH_PIXELS = 128 * 72

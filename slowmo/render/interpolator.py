@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from slowmo.errors import UsageError
-from slowmo.frame import Frame, measured_form
+from slowmo.frame import Frame, measured_format
 from slowmo.model.engine import Engine
 from slowmo.render.alpha import restored
 from slowmo.render.missing import painter
@@ -70,7 +70,7 @@ class Interpolator:
             ends = dict.fromkeys(times, arrays[0])
         if inside := [t for t in times if t not in ends]:
             frames, engine = [Frame.from_array(array) for array in arrays], self.engine
-            form = measured_form(frames) if frames[0].form.bits > 8 else frames[0].form
+            form = measured_format(frames) if frames[0].form.bits > 8 else frames[0].form
             engine.expect(frames[0].height * frames[0].width * (len(inside) + 2))
             stills = [prepare(engine, replace(frame, form=form)).still for frame in frames]
             paint = painter(engine, engine.plan(engine.match(*stills)))

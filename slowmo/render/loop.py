@@ -8,7 +8,7 @@ from slowmo.frame import Frame
 from slowmo.media.clip import Clip
 from slowmo.render.repeats import MOST_REPEATS, pictures
 from slowmo.render.shots import CONTEXT_FRAMES
-from slowmo.render.windows import windows
+from slowmo.runtime.windows import windows
 
 
 class Loop:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from slowmo.frame import Frame
 from slowmo.render.view import fit, rgb_view
-from slowmo.render.windows import windows
+from slowmo.runtime.windows import windows
 
 MOST_REPEATS = 7
 _LONGEST_REPEAT_SECONDS = Fraction(1, 7)

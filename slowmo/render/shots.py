@@ -9,15 +9,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from slowmo.frame import Form, Frame
-from slowmo.model.engine import Engine, Pair, Still
-from slowmo.model.planes import Kind
+from slowmo.frame import Frame, PixelFormat
+from slowmo.model.engine import EncodedFrame, Engine, Pair
+from slowmo.model.ops.planes import SampleRange
 from slowmo.render import cadence, cuts, repeats
 from slowmo.render.alpha import warpable
 from slowmo.render.parallel import MATCHING_COST, in_parallel, worker_count
 from slowmo.render.repeats import Step
 from slowmo.render.view import rgb_view
-from slowmo.render.windows import Window, peek, windows
+from slowmo.runtime.windows import Window, peek, windows
 
 _CONTEXT_PICTURES = cadence.REACH + 4
 CONTEXT_FRAMES = (_CONTEXT_PICTURES + 2) * (repeats.MOST_REPEATS + 1) + repeats.CADENCE_FRAMES
@@ -73,22 +73,22 @@ class Findings:
 
 
 class Prepared(NamedTuple):
-    still: Still
+    still: EncodedFrame
     sketch: Tensor
 
 
 _Ready = tuple[Step, Prepared | None]
 
 
-def kind_of(form: Form) -> Kind:
-    return Kind(form.peak, form.family == "rgb" and not form.alpha)
+def sample_range(form: PixelFormat) -> SampleRange:
+    return SampleRange(form.peak, form.family == "rgb" and not form.alpha)
 
 
 def prepare(engine: Engine, frame: Frame) -> Prepared:
     view = rgb_view(frame, engine.view_size(frame.height, frame.width))
     # An enlarged picture is smooth, and so would fit another shot by chance.
     sketch = cuts.sketch_of(rgb_view(frame) if view.shape[2] > frame.width else view)
-    return Prepared(engine.prepare(warpable(frame), view, kind_of(frame.form)), sketch)
+    return Prepared(engine.prepare(warpable(frame), view, sample_range(frame.form)), sketch)
 
 
 def _from(steps: Iterable[Step], start: Fraction) -> Iterator[Step]:

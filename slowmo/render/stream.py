@@ -15,7 +15,7 @@ from slowmo.render.memory import trimming
 from slowmo.render.missing import painter
 from slowmo.render.parallel import in_parallel, worker_count
 from slowmo.render.shots import Analysis, Findings, Span, spans
-from slowmo.render.windows import peek, windows
+from slowmo.runtime.windows import peek, windows
 from slowmo.timeline import Schedule
 
 _LONGEST_CARRY = Fraction(8, 5)

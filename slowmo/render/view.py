@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.frame import Form, Frame, Levels, stretched
+from slowmo.frame import Frame, Levels, PixelFormat, stretched
 
 # The red and blue shares of luma, by ITU-T H.273 matrix code.
 _LUMA_SHARES = {
@@ -44,7 +44,7 @@ def shrink(plane: np.ndarray, size: tuple[int, int]) -> Tensor:
     return F.interpolate(values[None, None].float(), size, mode="bilinear", antialias=True)[0, 0]
 
 
-def _to_rgb(form: Form) -> tuple[Tensor, Tensor]:
+def _to_rgb(form: PixelFormat) -> tuple[Tensor, Tensor]:
     """The matrix and offset that take a form's colour planes to RGB from 0 to 1."""
     peak, step = form.peak or 1, 2.0 ** (form.bits - 8)
     if form.family == "rgb":

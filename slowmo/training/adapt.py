@@ -10,28 +10,28 @@ import torch
 from torch import Tensor
 
 from slowmo.errors import UsageError
-from slowmo.media.clip import Picture
-from slowmo.media.shown import Shown
+from slowmo.media.clip import StreamInfo
+from slowmo.media.read.autorotate import AutoRotated
 from slowmo.model import checkpoint
 from slowmo.model.network import Network
-from slowmo.model.slowmonet import SlowmoNet
+from slowmo.model.slowmonet.net import SlowmoNet
 from slowmo.paths import user_path
-from slowmo.render.crew import own_device
 from slowmo.render.options import Number
+from slowmo.runtime.distributed import own_device
 from slowmo.training import workers
-from slowmo.training.cycle import Cycle, Exam, Terms
-from slowmo.training.depth import joint_lesson, read_lens
+from slowmo.training.data.crops import CropSampler, Shot, fitting_crop
+from slowmo.training.data.matched_shots import read_runs
+from slowmo.training.data.sources import open_clips
+from slowmo.training.depth.joint import PAPER, Alongside, JointTerms
+from slowmo.training.depth.learn import joint_task, read_lens
+from slowmo.training.depth.parallax import NoDepthError, baselines
 from slowmo.training.fallback import with_cpu_fallback
 from slowmo.training.files import Location, as_paths, beside, check_output, write_whole
-from slowmo.training.footage import Footage, Shot, fitting_crop
-from slowmo.training.guard import Guard, split
-from slowmo.training.joint import PAPER, Alongside, JointTerms
-from slowmo.training.lesson import Lesson
-from slowmo.training.loop import Schedule, Status, fit
-from slowmo.training.parallax import NoDepthError, baselines
-from slowmo.training.perceptual import load_perceptual
-from slowmo.training.runs import read_runs
-from slowmo.training.sources import open_clips
+from slowmo.training.losses.perceptual import load_perceptual
+from slowmo.training.selection import CheckpointSelector, split
+from slowmo.training.tasks.cycle import Cycle, Exam, Terms
+from slowmo.training.tasks.task import TrainingTask
+from slowmo.training.trainer import Schedule, Status, fit
 
 RECIPE = Terms(teacher=0.3, long_step=1, smoothness=0.005)
 LOSSES = {
@@ -101,24 +101,24 @@ def adapt(
         given_teacher = checkpoint.load(Path(teacher)) if teacher else None
         with open_clips(paths, input_fps, warn) as opened:
             if geometry:
-                opened = [Shown(clip) for clip in opened]
-                if len({(clip.picture.width, clip.picture.height) for clip in opened}) > 1:
+                opened = [AutoRotated(clip) for clip in opened]
+                if len({(clip.info.width, clip.info.height) for clip in opened}) > 1:
                     raise UsageError("--geometry learns one camera: give clips of one frame size.")
-            picture = opened[0].picture
-            lens = read_lens(user_path(intrinsics), picture) if intrinsics else None
+            info = opened[0].info
+            lens = read_lens(user_path(intrinsics), info) if intrinsics else None
             vgg = load_perceptual() if perceptual else None
             kept, windows = split(read_runs(opened, start, own_device([device])))
 
         def learn(on: torch.device) -> tuple[Network, Status, float]:
-            network, guard = _copy_to(start, on), Guard(windows, on)
+            network, guard = _copy_to(start, on), CheckpointSelector(windows, on)
             tutor = given_teacher and _copy_to(given_teacher, on)
-            lesson: Lesson = lesson_for(network, kept, guard, terms, tutor, vgg and vgg.to(on))
+            task: TrainingTask = task_for(network, kept, guard, terms, tutor, vgg and vgg.to(on))
             if geometry:
                 try:
-                    lesson = with_geometry(lesson, kept, picture, lens, seed)
+                    task = with_geometry(task, kept, info, lens, seed)
                 except NoDepthError as error:
                     warn(f"{error}; adapting without --geometry.")
-            status = fit(lesson, schedule, report=report)
+            status = fit(task, schedule, report=report)
             return network, status, guard.settle(network)
 
         network, status, gain = with_cpu_fallback(learn, target, device)
@@ -128,7 +128,7 @@ def adapt(
     return Adaptation(output, before, before + gain, status.steps, status.interrupted)
 
 
-def lesson_for(
+def task_for(
     network: Network,
     shots: Sequence[Shot],
     exam: Exam,
@@ -145,16 +145,18 @@ def lesson_for(
     teacher = teacher or copy.deepcopy(network)
     if isinstance(network, SlowmoNet):
         network.polisher.requires_grad_(False)
-    return Cycle(network, Footage(shots, crop, device), exam, chains, terms, teacher, perceptual)
+    return Cycle(
+        network, CropSampler(shots, crop, device), exam, chains, terms, teacher, perceptual
+    )
 
 
 def with_geometry(
-    lesson: Lesson, shots: Sequence[Shot], picture: Picture, lens: Tensor | None, seed: int
-) -> Lesson:
+    task: TrainingTask, shots: Sequence[Shot], info: StreamInfo, lens: Tensor | None, seed: int
+) -> TrainingTask:
     """Learn depth alongside, and add the cross-task loss."""
-    pairs = baselines(lesson.network.eval(), shots, GEOMETRY_PAIRS)
-    joint = joint_lesson(lesson.network, pairs, picture, lens, seed, PAPER, CROSS_TASK)
-    return Alongside(lesson, joint, RATE)
+    pairs = baselines(task.network.eval(), shots, GEOMETRY_PAIRS)
+    joint = joint_task(task.network, pairs, info, lens, seed, PAPER, CROSS_TASK)
+    return Alongside(task, joint, RATE)
 
 
 def _terms(loss: str, teacher: Location | None, perceptual: bool) -> Terms:

@@ -11,15 +11,15 @@ from slowmo.device import CPU, DeviceError, Mode, cause_of, fall_back_to_cpu, is
 from slowmo.model import checkpoint
 from slowmo.model.selftest import SelfTest, sample_pair
 from slowmo.training import workers
-from slowmo.training.lesson import Batch, Lesson
-from slowmo.training.losses import predict
+from slowmo.training.losses.interpolation import predict
 from slowmo.training.optimizer import Optimizer
 from slowmo.training.step import EAGER_STEPS, Step
+from slowmo.training.tasks.task import Batch, TrainingTask
 
 Result = TypeVar("Result")
 
 
-class _SampleLesson(Lesson):
+class _SampleTask(TrainingTask):
     """Its target is wrong on purpose, so that the gradient stands far above rounding errors."""
 
     def __init__(self, device: torch.device) -> None:
@@ -41,12 +41,12 @@ class _SampleLesson(Lesson):
 
 def _sample_gradient(mode: Mode) -> Tensor:
     """At a rate of zero the weights stay, and the momentum holds the gradient's direction."""
-    lesson = _SampleLesson(mode.device).train()
-    optimizer = Optimizer(lesson)
-    step = Step(lesson, optimizer, mode, shared=False)
+    task = _SampleTask(mode.device).train()
+    optimizer = Optimizer(task)
+    step = Step(task, optimizer, mode, shared=False)
     for _ in range(EAGER_STEPS + 1 if mode.graphs else 0):
         step(0, 0)
-    lesson.pictures.copy_(sample_pair(96, 96))
+    task.pictures.copy_(sample_pair(96, 96))
     optimizer.momentum.zero_()
     step(0, 0)
     return optimizer.momentum.cpu()

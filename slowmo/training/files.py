@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from slowmo.errors import UsageError
-from slowmo.media.destination import Destination
+from slowmo.media.write.destination import Destination
 from slowmo.paths import Location, user_path
 
 

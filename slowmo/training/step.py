@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from slowmo.device import CPU, Mode, autocast, log, out_of_memory
-from slowmo.model import fusion
-from slowmo.training.lesson import Batch, Lesson
+from slowmo.model import kernels as fusion
 from slowmo.training.optimizer import Optimizer
+from slowmo.training.tasks.task import Batch, TrainingTask
 
 EAGER_STEPS = 3
 """Steps run plainly before capture, so that kernels are chosen by then."""
@@ -26,13 +26,13 @@ def fastest_training_mode(device: torch.device, graphs: bool = True, kernels: bo
 class Step:
     """Small networks spend most of an eager GPU step on launching kernels; a graph doesn't."""
 
-    def __init__(self, lesson: Lesson, optimizer: Optimizer, mode: Mode, shared: bool) -> None:
+    def __init__(self, task: TrainingTask, optimizer: Optimizer, mode: Mode, shared: bool) -> None:
         """With `shared`, gradients are averaged over torchrun's workers."""
-        self.lesson, self.optimizer = lesson, optimizer
+        self.task, self.optimizer = task, optimizer
         self.device, self.precision, self.fused = mode.device, mode.precision, mode.kernels
-        self.loss: Callable[[Batch, Tensor], Tensor] = lesson
+        self.loss: Callable[[Batch, Tensor], Tensor] = task
         if shared:
-            self.loss = DistributedDataParallel(lesson, find_unused_parameters=True)
+            self.loss = DistributedDataParallel(task, find_unused_parameters=True)
         self.rate = torch.zeros((), device=self.device)
         self.progress = torch.zeros((), device=self.device)
         self.last_loss = torch.zeros((), device=self.device)
@@ -42,7 +42,7 @@ class Step:
 
     def _run(self) -> None:
         with torch.no_grad():
-            batch = self.lesson.draw()
+            batch = self.task.draw()
         with autocast(self.device, self.precision), fusion.enabled(self.fused, self.device.type):
             loss = self.loss(batch, self.progress)
         loss.backward()
@@ -59,7 +59,7 @@ class Step:
         log.warning("Training on %s ran out of memory: going on without CUDA graphs.", self.device)
         self.stream.synchronize()
         self.stream = self.graph = None
-        self.lesson.zero_grad()
+        self.task.zero_grad()
         return self._take(rate, progress)
 
     def _take(self, rate: float, progress: float) -> float:

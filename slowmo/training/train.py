@@ -16,15 +16,15 @@ from slowmo.model.network import Network
 from slowmo.paths import user_path
 from slowmo.render.options import Number
 from slowmo.training import workers
-from slowmo.training.clips import hold_out, read_shots
-from slowmo.training.cycle import CHAIN, Cycle, Terms, long_step_score
+from slowmo.training.data.crops import CropSampler, Shot, check_crop
+from slowmo.training.data.sources import open_clips
+from slowmo.training.data.steady_shots import hold_out, read_shots
 from slowmo.training.fallback import with_cpu_fallback
 from slowmo.training.files import Location, as_paths, check_output, write_whole
-from slowmo.training.footage import Footage, Shot, check_crop
-from slowmo.training.lesson import Lesson, seeded
-from slowmo.training.loop import Bookmark, Schedule, Status, fit
-from slowmo.training.sources import open_clips
-from slowmo.training.supervised import Supervised
+from slowmo.training.tasks.cycle import CHAIN, Cycle, Terms, long_step_score
+from slowmo.training.tasks.supervised import Supervised
+from slowmo.training.tasks.task import TrainingTask, seeded
+from slowmo.training.trainer import ResumeCheckpoint, Schedule, Status, fit
 
 ARCHITECTURES = ("slowmo", "superslomo")
 LOSSES = ("supervised", "cc")
@@ -76,17 +76,19 @@ def train(
             shots = read_shots(clips, memory * 1e9 / copies)
         # `batch` and `crop` count as given, so that a run can go on with another device's defaults.
         identity = _fingerprint((schedule, loss, batch, crop), start, shots)
-        bookmark = Bookmark(output.with_name(output.name + ".resume"), identity)
+        bookmark = ResumeCheckpoint(output.with_name(output.name + ".resume"), identity)
 
         def learn(on: torch.device) -> tuple[Network, Status]:
             usual_batch, usual_crop = (48, 256) if on.type == "cuda" else (8, 128)
-            kept, held = (Footage(part, crop or usual_crop, on, SCALES) for part in hold_out(shots))
+            kept, held = (
+                CropSampler(part, crop or usual_crop, on, SCALES) for part in hold_out(shots)
+            )
             if on == CPU:  # There is nothing left to fall back to.
                 shots.clear()
             network = copy.deepcopy(start)
             network.to(on, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            lesson = _lesson(loss, network, kept, held, batch or usual_batch)
-            return network, fit(lesson, schedule, bookmark, report)
+            task = _task(loss, network, kept, held, batch or usual_batch)
+            return network, fit(task, schedule, bookmark, report)
 
         network, status = with_cpu_fallback(learn, target, device)
         if workers.rank() == 0 and not status.interrupted:
@@ -126,7 +128,9 @@ def _fingerprint(options: object, network: Network, shots: Sequence[Shot]) -> st
     return digest.hexdigest()
 
 
-def _lesson(loss: str, network: Network, kept: Footage, held: Footage, batch: int) -> Lesson:
+def _task(
+    loss: str, network: Network, kept: CropSampler, held: CropSampler, batch: int
+) -> TrainingTask:
     if loss == "supervised":
         return Supervised(network, kept, held, batch)
     with seeded(0, held.device):

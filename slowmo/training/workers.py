@@ -7,7 +7,7 @@ import torch
 import torch.distributed as distributed
 
 from slowmo.device import choose_device
-from slowmo.render.crew import launcher_group, launcher_rank, own_device
+from slowmo.runtime.distributed import launcher_group, launcher_rank, own_device
 
 
 def together() -> bool:

@@ -1,0 +1,1 @@
+"""Scoring on hidden frames, true flow and true depth."""

@@ -1,0 +1,1 @@
+"""An `interpolate` job from file to file: its plan, segments and workers."""

@@ -1,0 +1,48 @@
+"""The output's name and container when the user gives none."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from slowmo.errors import SlowmoError
+from slowmo.job.plan import Plan, is_measured, make_plan
+from slowmo.media.clip import Clip
+from slowmo.media.write.destination import ENDINGS, Destination
+from slowmo.paths import Location, user_path
+from slowmo.render.options import Options
+
+
+def _endings(source: Path, clip: Clip) -> list[str]:
+    """In order of preference: the input's own, then those that hold what it has."""
+    form = clip.info.form
+    beyond_mp4 = form.alpha or form.bits > 12
+    if source.is_dir():
+        own = ["/"] if beyond_mp4 or is_measured(clip) else []
+    else:
+        own = [source.suffix.lower()] if source.suffix.lower() in ENDINGS else []
+    return [*own, *[".mkv"] * beyond_mp4, ".mp4", ".mov", ".mkv"]
+
+
+def _label(plan: Plan) -> str:
+    rate, time_map = plan.schedule.rate, plan.schedule.time_map
+    if time_map.least_slowness != time_map.most_slowness:
+        return "ramp"
+    multiple = rate * time_map.most_slowness / plan.clip.rate
+    return f"{float(multiple):g}x" if (multiple * 100).denominator == 1 else f"{float(rate):.5g}fps"
+
+
+def default_plan(clip: Clip, options: Options, source: Path, folder: Location | None) -> Plan:
+    """To a name such as `in_8x.mkv`, in `folder` or beside the input."""
+    source = source.resolve() if source.name in ("", "..") else source
+    stem = source.name if source.is_dir() else source.stem
+    base = (source.parent if folder is None else user_path(folder)) / stem
+
+    def plan_for(ending: str) -> Plan:
+        plan = make_plan(clip, options, Destination.parse(f"{base}_{ending}"))
+        return replace(plan, destination=Destination.parse(f"{base}_{_label(plan)}{ending}"))
+
+    endings = _endings(source, clip)
+    for ending in endings:
+        with suppress(SlowmoError):  # This container can't take the codec or the rate.
+            return plan_for(ending)
+    return plan_for(endings[0])

@@ -1,0 +1,185 @@
+"""Carrying out a plan: in one go, or as segments that are kept, shared out and then joined."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from slowmo.errors import SlowmoError, UsageError
+from slowmo.frame import Frame
+from slowmo.job.failures import explained
+from slowmo.job.fingerprint import fingerprint
+from slowmo.job.partition import cut, deal
+from slowmo.job.plan import Plan, make_plan
+from slowmo.job.progress import Progress
+from slowmo.job.store import SegmentStore, claimed, folder_for
+from slowmo.job.worker import SegmentWorker, findings_in
+from slowmo.media.inputs import open_clip
+from slowmo.media.tracks.muxing import TrackOptions
+from slowmo.media.write.destination import Destination
+from slowmo.media.write.segment import append_segment, dry_run
+from slowmo.media.writers import Writer, open_writer
+from slowmo.render.options import Options
+from slowmo.render.report import Observer, Report
+from slowmo.runtime.concurrency import write_behind
+from slowmo.runtime.distributed import Helpers, exchange, launcher_rank, own_device
+from slowmo.timeline import Schedule
+
+if TYPE_CHECKING:
+    from slowmo.model.engine import Engine
+    from slowmo.render.shots import Findings
+
+
+class JobRunner:
+    def __init__(
+        self, plan: Plan, engine: "Engine", protected: Sequence[Path], observer: Observer
+    ) -> None:
+        self._plan, self._engine = plan, engine
+        self._protected, self._observer = protected, observer
+        self._track_options = TrackOptions(
+            plan.clip, plan.schedule, plan.options.audio, plan.options.lossless
+        )
+        self._segments = cut(plan, engine.device.type)
+        # All of a job's segments must come from the same kernels, whoever makes them and when.
+        frames = math.inf if self._segments else plan.frame_count or math.inf
+        engine.expect(frames * plan.clip.info.width * plan.clip.info.height)
+
+    def here(self, may_segment: bool) -> Report:
+        """In this process, and one more for each further device."""
+        plan, path = self._plan, self._plan.destination.path
+        with nullcontext() if path is None else claimed(path) as folder:
+            if folder is None or not (may_segment and self._segments):
+                return self._in_one_go(folder)
+            report, store = self._prepare(folder)
+            missing = self._missing(store)
+            report = self._announce(report, missing)
+            own, *others = deal(missing, len(plan.options.devices))
+            job = (plan.clip.name, plan.options, plan.destination, store)
+            tasks = [partial(_make_share, *job, share) for share in others if share]
+            with Helpers(tasks, plan.options.devices[1:]) as helpers:
+                progress = Progress(self._observer, store, others, partial(helpers.done, 0))
+                SegmentWorker(plan, self._engine, store, progress.advanced).make(own)
+                while not helpers.done():
+                    progress.catch_up()
+                progress.catch_up()
+            return self._join(report, store)
+
+    def with_launched_workers(self) -> Report:
+        """With torchrun's other workers. The first holds the folder, and joins the segments."""
+        rank, path = launcher_rank() or 0, self._plan.destination.path
+        assert path is not None
+        # Nobody starts, and so nobody finishes, before all have checked the output and agree.
+        if len(set(exchange(len(self._segments)))) > 1:
+            raise _disagreement()
+        with ExitStack() as cleanup:
+            folder = folder_for(path) if rank else cleanup.enter_context(claimed(path))
+            if not self._segments:
+                report = self._plan.report([]) if rank else self._in_one_go(folder)
+            else:
+                report = self._take_part(rank, folder)
+        return exchange(report)[0]
+
+    def _take_part(self, rank: int, folder: Path) -> Report:
+        report, store = self._prepare(folder)
+        keys, lists = zip(*exchange((store.key, [] if rank else self._missing(store))), strict=True)
+        if len(set(keys)) > 1:
+            raise _disagreement()
+        if not (folder / "lock").exists():
+            raise SlowmoError(
+                f"This worker can't see {folder}: put the output in a folder that all share."
+            )
+        report = self._announce(report, lists[0])
+        shares = deal(lists[0], len(lists))
+        progress = Progress(self._observer, store, [] if rank else shares[1:])
+        SegmentWorker(self._plan, self._engine, store, progress.advanced).make(shares[rank])
+        exchange(None)
+        progress.catch_up()
+        return report if rank else self._join(report, store)
+
+    @contextmanager
+    def _output(self, folder: Path | None) -> Iterator[Writer]:
+        plan = self._plan
+        info, rate, count = plan.clip.info, plan.schedule.rate, plan.frame_count
+        with (
+            plan.destination.staged(plan.options.overwrite, self._protected, folder) as path,
+            open_writer(path, info, plan.encoding, rate, self._track_options, count) as writer,
+        ):
+            yield writer
+
+    def _in_one_go(self, folder: Path | None) -> Report:
+        from slowmo.render.shots import Findings
+
+        plan, findings = self._plan, Findings()
+        with self._output(folder) as writer, plan.frames(self._engine, findings) as frames:
+            report = plan.report(writer.losses)
+            self._observer.starting(report)
+
+            def write(frame: Frame) -> None:
+                writer.write(frame)
+                self._observer.advanced()
+
+            write_behind(write, frames)
+            if not writer.count:
+                raise UsageError(f"{plan.clip.name} ends before --start: give an earlier time.")
+        return self._finished(report, writer.count, findings)
+
+    def _prepare(self, folder: Path) -> tuple[Report, SegmentStore]:
+        losses, header = dry_run(self._track_options, self._plan.encoding)
+        key = fingerprint(self._plan, self._engine, len(self._segments), header)
+        return self._plan.report(losses), SegmentStore(folder, key)
+
+    def _missing(self, store: SegmentStore) -> list[range]:
+        return [segment for segment in self._segments if not store.verify(segment)]
+
+    def _announce(self, report: Report, missing: Sequence[range]) -> Report:
+        report = replace(report, resumed=self._segments[-1].stop - sum(map(len, missing)))
+        self._observer.starting(report)
+        return report
+
+    def _join(self, report: Report, store: SegmentStore) -> Report:
+        with self._output(store.folder) as writer:
+            findings = findings_in(store, self._segments, self._plan)
+            for segment in self._segments:
+                append_segment(store.path(segment), writer, self._plan.clip.info)
+                if writer.count != segment.stop:
+                    raise SlowmoError(f"{store.path(segment)} is damaged: run this again.")
+        return self._finished(report, writer.count, findings)
+
+    def _finished(self, report: Report, frames: int, findings: "Findings") -> Report:
+        plan = self._plan
+        cuts, repeats = (_within(t, plan.schedule) for t in (findings.cuts, findings.repeats))
+        return replace(report, frames=frames, cuts=cuts, repeats=repeats, damage=plan.clip.damage)
+
+
+def _make_share(
+    source: str,
+    options: Options,
+    destination: Destination,
+    store: SegmentStore,
+    segments: Sequence[range],
+    device: str,
+) -> None:
+    """All that a helper process does."""
+    from slowmo.model.engine import Engine
+
+    with (
+        open_clip(source, options.input_fps, options.salvage) as clip,
+        explained(destination, clip.files),
+    ):
+        engine = Engine(options.model, options.quality, own_device([device]), options.precision)
+        SegmentWorker(make_plan(clip, options, destination), engine, store).make(segments)
+
+
+def _disagreement() -> SlowmoError:
+    return SlowmoError(
+        "The workers differ in input, model, options, kind of device or version: make them alike."
+    )
+
+
+def _within(times: Sequence[Fraction], schedule: Schedule) -> list[float]:
+    start, end = schedule.time_map.start, schedule.end
+    return [round(float(t), 6) for t in times if t > start and (end is None or t < end)]

@@ -1,0 +1,1 @@
+"""Decoding videos, images and stacks."""

@@ -1,0 +1,246 @@
+"""Reading a video file: its timing from an index of its packets, then decoding on demand."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from fractions import Fraction
+from itertools import chain, dropwhile, islice, pairwise
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from PIL import Image
+
+from slowmo.errors import SlowmoError
+from slowmo.frame import Frame
+from slowmo.media.clip import ENDS_EARLY, Clip, check_size, reading_image
+from slowmo.media.pixels import Converter
+from slowmo.media.read.crop import Crop, crop_of
+from slowmo.media.read.deinterlace import Timed, split_fields
+from slowmo.media.read.demux import fraction, open_container, packets
+from slowmo.media.read.index import Keyframe, scan
+from slowmo.media.read.sidedata import stream_info
+from slowmo.media.read.structure import find_damage
+from slowmo.timeline import ONE, ZERO, Clock
+
+SOUND_OVERHANG_SECONDS = Fraction(1, 2)
+"""Sound that starts or ends further than this from the picture is content, not padding."""
+
+# FFmpeg's own decoders ignore the alpha that WebM stores beside each frame.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_LONGEST_GAP_SECONDS = 6 * 3600
+_INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)
+_FRAMES_OF_A_MOVING_TRACK = 4
+# These decoders conceal a broken frame without flagging it, unless told to stop.
+_SILENT_DECODERS = ("mjpeg", "gif")
+
+
+def _main_stream(container: InputContainer, name: str) -> av.VideoStream:
+    """The largest of the default video tracks that move. Cover art is not one."""
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        held = "only sound" if container.streams.audio else "no picture"
+        raise SlowmoError(f"{name} holds {held}: give a file with video in it.")
+    decodable = [stream for stream in streams if stream.codec_context is not None]
+    if not decodable:
+        raise SlowmoError(f"{name} has video that can't be decoded here: convert it to H.264.")
+    frames: Counter[int] = Counter()
+    if len(decodable) > 1:  # A motion photo or an AVIF has a still, often larger, as a track.
+        for packet in packets(container, decodable):
+            frames[packet.stream_index] += 1
+            if all(frames[s.index] >= _FRAMES_OF_A_MOVING_TRACK for s in decodable):
+                break
+    return max(
+        decodable,
+        key=lambda s: (
+            min(frames[s.index], _FRAMES_OF_A_MOVING_TRACK),
+            bool(s.disposition & Disposition.default),
+            s.codec_context.width * s.codec_context.height,
+        ),
+    )
+
+
+def _plays(path: Path, codec: str) -> int:
+    """APNG counts plays. GIF counts repeats, and without a count plays once."""
+    with reading_image(path), Image.open(path) as image:
+        count: int | None = image.info.get("loop")
+    return 1 if count is None else count + (codec == "gif" and count > 0)
+
+
+class VideoClip(Clip):
+    def __init__(self, path: Path, name: str, salvage: bool = False) -> None:
+        self.container, self.name, self.salvage = path, name, salvage
+        self._path = path
+        if damage := find_damage(path):
+            self.note_damage(damage)
+        try:
+            container = open_container(path, name)
+        except SlowmoError:
+            if self.damage is None:
+                raise
+            raise SlowmoError(f"{name} lost its index with its end: get a whole copy.") from None
+        with container:
+            self.track = _main_stream(container, name).index
+        with self._opened() as (container, stream):
+            context = stream.codec_context
+            check_size(name, context.width, context.height)
+            self.codec = context.codec.canonical_name
+            time_base, claimed_rate = fraction(stream.time_base), fraction(stream.guessed_rate)
+            pixel_aspect = fraction(stream.sample_aspect_ratio) or ONE
+            flagged_interlaced = context.field_order in _INTERLACED_FIELD_ORDERS
+            crop, is_animation = crop_of(stream), container.format.name in ("gif", "apng")
+            self._index = scan(container, stream, path.stat().st_size)
+        if self._index.cut_short:
+            self.note_damage(ENDS_EARLY)
+        with closing(self._decoded(None)) as decoded:
+            first = next(decoded, None)
+        if first is None or not self._index.stamps:
+            raise SlowmoError(f"{name} has no frame that can be decoded: check that it plays.")
+        check_size(name, first.width, first.height)
+        self._coded_size = first.width, first.height
+        self._crop = crop if min(crop.size(*self._coded_size)) > 0 else Crop()
+        width, height = self._crop.size(*self._coded_size)
+        plays = _plays(path, self.codec) if is_animation else 0
+        picture = stream_info(first, pixel_aspect)
+        self.info = replace(picture, width=width, height=height, plays=plays)
+        self.interlaced = (first.interlaced_frame or flagged_interlaced) and first.height >= 8
+        self._set_clock(first, time_base, claimed_rate or Fraction(25))
+        if self.codec == "gif" and all(frame.planes[-1].min() == 255 for frame in self):
+            self.info = replace(self.info, form=replace(self.info.form, alpha=False))
+
+    def _set_clock(self, first: av.VideoFrame, time_base: Fraction, claimed_rate: Fraction) -> None:
+        index = self._index
+        stamps = index.stamps
+        if index.stamped and first.pts is not None:
+            # A recording that began between keyframes starts with packets that show nothing.
+            stamps = stamps[min(bisect_left(stamps, first.pts), len(stamps) - 1) :]
+        if max((b - a for a, b in pairwise(stamps)), default=0) * time_base > _LONGEST_GAP_SECONDS:
+            raise SlowmoError(f"{self.name} has damaged timestamps, hours apart: get a whole copy.")
+        self._clock = Clock.from_stamps(
+            stamps, time_base, claimed_rate, 0 if self.damage else index.last_ticks
+        )
+        self.rate, self.variable_rate = self._clock.rate, not self._clock.constant
+        stamp_per_field = abs(self.rate / claimed_rate - 2) < Fraction(1, 10)
+        if self.interlaced and not stamp_per_field:
+            self.rate *= 2
+        picture_start = stamps[0] * time_base
+        lead = ZERO if index.audio_start is None else picture_start - index.audio_start
+        leads = SOUND_OVERHANG_SECONDS < lead < _LONGEST_GAP_SECONDS
+        self._lead = round(lead * self.rate) / self.rate if leads else ZERO
+        self.origin = picture_start - self._lead
+        self.duration = self._lead + self._clock.end
+        audio_end = ZERO if index.audio_end is None else index.audio_end - self.origin
+        if SOUND_OVERHANG_SECONDS < audio_end - self.duration < _LONGEST_GAP_SECONDS:
+            self.audio_end = audio_end
+
+    def _decoder(self, stream: av.VideoStream) -> Any:
+        decoder: Any = stream.codec_context
+        tags = {key.lower(): value for key, value in stream.metadata.items()}
+        if tags.get("alpha_mode") == "1" and self.codec in _ALPHA_DECODERS:
+            decoder = av.CodecContext.create(_ALPHA_DECODERS[self.codec], "r")
+        if self.codec in _SILENT_DECODERS:
+            decoder.options = {"err_detect": "explode"}
+        return decoder
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[InputContainer, Any]]:
+        with open_container(self._path, self.name) as container:
+            yield container, container.streams[self.track]
+
+    @contextmanager
+    def _reading(
+        self, keyframe: Keyframe | None
+    ) -> Iterator[tuple[av.VideoStream, Iterator[av.Packet]]]:
+        """The packets from a keyframe on: by a seek if that finds it, or else by counting."""
+        if keyframe is not None:
+            with self._opened() as (container, stream):
+                if (sought := _sought(container, stream, keyframe)) is not None:
+                    yield stream, sought
+                    return
+        with self._opened() as (container, stream):
+            yield stream, islice(packets(container, [stream]), keyframe and keyframe.number, None)
+
+    def _decoded(self, keyframe: Keyframe | None) -> Generator[av.VideoFrame, None, None]:
+        with self._reading(keyframe) as (stream, source):
+            decoder = self._decoder(stream)
+            started = False
+            for packet in chain(source, [None]):
+                try:
+                    frames = decoder.decode(packet)
+                except av.FFmpegError:
+                    # Packets before the first keyframe are ordinary in a broadcast recording.
+                    if started or packet is None or packet.is_keyframe:
+                        self.note_damage("has damaged frames")
+                    continue
+                for frame in frames:
+                    started = True
+                    if frame.is_corrupt:
+                        self.note_damage("has damaged frames")
+                    yield frame
+
+    def _keyframe_before(self, start: Fraction) -> Keyframe | None:
+        """Two keyframes back, since a keyframe's neighbours may lean on the frames before it."""
+        stamp = (start + self.origin) // self._clock.time_base
+        keyframes = self._index.keyframes
+        position = bisect_right(keyframes, stamp, key=lambda keyframe: keyframe.stamp) - 2
+        return keyframes[position] if position > 0 else None
+
+    def _timed(self, start: Fraction) -> Iterator[Timed]:
+        """Each frame lasts until the next one that really decodes."""
+        clock, stamps = self._clock, self._clock.stamps
+        held: tuple[av.VideoFrame, Fraction] | None = None
+        position = -1
+        for frame in self._decoded(self._keyframe_before(start)):
+            position += 1
+            if self._index.stamped and frame.pts is not None:
+                position = max(position, bisect_left(stamps, frame.pts))
+            if position >= len(stamps):
+                break
+            time = self._lead + clock.time(position)
+            if held is not None and time > held[1]:
+                yield *held, time
+            held = frame, time
+        if held is not None:
+            yield *held, self._lead + clock.end
+
+    def rewind(self, time: Fraction, count: int) -> Fraction:
+        clock = self._clock
+        position = bisect_left(clock.stamps, (time + self.origin) / clock.time_base) - count - 1
+        if position < 0:
+            return super().rewind(ZERO, -position)
+        return self._lead + clock.time(position)
+
+    def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
+        form = self.info.form
+        converter = Converter(form, *self._coded_size)
+        timed = self._timed(start)
+        if self.interlaced:
+            timed = split_fields(((converter(f), time, end) for f, time, end in timed), self.rate)
+        for frame, time, end in timed:
+            if end > start:
+                yield Frame(
+                    self._crop.planes(converter.planes(frame), form), form, time, end - time
+                )
+
+
+def _sought(
+    container: InputContainer, stream: av.VideoStream, keyframe: Keyframe
+) -> Iterator[av.Packet] | None:
+    """None unless the seek leads to that very packet, with the stamp that the index saw."""
+    position = keyframe.position
+    if position is None:
+        return None
+    with suppress(av.FFmpegError):
+        if container.format.name == "mpegts":  # By time, it lands past the target.
+            container.seek(position, unsupported_byte_offset=True)
+        else:
+            container.seek(keyframe.stamp, stream=stream)
+        source = dropwhile(lambda p: (p.pos or 0) < position, packets(container, [stream]))
+        first = next(source, None)
+        if first is not None and (first.pos, first.pts) == (position, keyframe.stamp):
+            return chain([first], source)
+    return None

@@ -1,0 +1,1 @@
+"""Audio, subtitles, chapters and tags."""

@@ -1,0 +1,218 @@
+"""Everything in a file besides the picture: sound, subtitles, chapters, fonts and tags."""
+
+import heapq
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.container import InputContainer, OutputContainer
+from av.stream import Disposition
+
+from slowmo.media.clip import Clip
+from slowmo.media.read.demux import fraction, open_container, packets
+from slowmo.media.tracks import audio, layouts, subtitles
+from slowmo.media.tracks.tags import dropped_tags, kept_tags, printable
+from slowmo.timeline import Schedule
+
+# FFmpeg writes a language to MOV only under the one of its codes that it lists.
+_MOV_LANGUAGES = {
+    **{"bod": "tib", "cym": "wel", "cze": "ces", "deu": "ger", "ell": "gre", "eus": "baq"},
+    **{"fas": "per", "fre": "fra", "hye": "arm", "isl": "ice", "kat": "geo", "mkd": "mac"},
+    **{"msa": "may", "mya": "bur", "nld": "dut", "rum": "ron", "slo": "slk", "sqi": "alb"},
+    **{"swe": "sve", "zho": "chi"},
+}
+_CHAPTER_TICK = Fraction(1, 1000)
+
+
+@dataclass(frozen=True)
+class TrackOptions:
+    """Whose other tracks to carry, and on what timing."""
+
+    clip: Clip
+    schedule: Schedule
+    audio: bool = True
+    lossless: bool = False
+
+
+def _codec_name(stream: Any) -> str:
+    return stream.codec_context.codec.canonical_name if stream.codec_context else ""
+
+
+def _is_timecode(stream: Any) -> bool:
+    return stream.type == "data" and "timecode" in stream.metadata
+
+
+def _describe(stream: Any) -> str:
+    if stream.type == "video" and stream.disposition & Disposition.attached_pic:
+        return "the cover art"
+    if _is_timecode(stream):
+        return "the timecode track"
+    detail = _codec_name(stream) or printable(stream.metadata.get("handler_name", ""))
+    kind = "still picture" if stream.type == "video" and stream.frames == 1 else stream.type
+    return f"{kind} track {stream.index}" + (f" ({detail})" if detail else "")
+
+
+class Tracks:
+    """Adds the other tracks to an output, then feeds them in step with its picture."""
+
+    def __init__(
+        self,
+        track_options: TrackOptions,
+        kind: str,
+        output: OutputContainer | None,
+        cleanup: ExitStack,
+    ) -> None:
+        """With no `output`, this only finds what will be lost. `cleanup` closes the readers."""
+        self.losses: list[str] = []
+        self._track_options, self._kind, self._cleanup = track_options, kind, cleanup
+        self._output: Any = output if kind in audio.COPIED_CODECS else None
+        feeds = self._add_all() if track_options.clip.container else []
+        self._feed = heapq.merge(*feeds, key=lambda timed: timed[0])
+        self._waiting: tuple[Fraction, av.Packet] | None = None
+
+    def write_until(self, output_time: Fraction | None) -> None:
+        """None writes all that is left."""
+        while timed := self._waiting or next(self._feed, None):
+            if output_time is not None and timed[0] > output_time:
+                self._waiting = timed
+                return
+            self._waiting = None
+            self._output.mux(timed[1])
+
+    def _open(self) -> InputContainer:
+        clip = self._track_options.clip
+        assert clip.container is not None
+        return self._cleanup.enter_context(open_container(clip.container, clip.name))
+
+    @property
+    def _duration(self) -> Fraction:
+        schedule = self._track_options.schedule
+        assert schedule.end is not None
+        return schedule.frames_until(schedule.end) / schedule.rate
+
+    def _add_all(self) -> list[Iterator[tuple[Fraction, av.Packet]]]:
+        source = self._open()
+        picture = source.streams[self._track_options.clip.track]
+        if source.metadata.get("major_brand") == "avis":
+            # An animated AVIF also holds its first frame as a still, and its alpha as a track.
+            moving = [stream for stream in source.streams.video if stream.frames > 1]
+            self.losses += ["transparency"] * (len(moving) > 1)
+            return []
+        tags = [*source.metadata, *picture.metadata]
+        chapters = source.chapters()
+        feeds = []
+        for stream in source.streams:
+            # MP4 shows its chapter list as a data track too.
+            lists_chapters = chapters and stream.type == "data" and stream.name == "bin_data"
+            unwanted = stream.type == "audio" and not self._track_options.audio
+            if stream is picture or lists_chapters or unwanted:
+                continue
+            if self._output is not None and stream.type == "attachment" and self._kind == ".mkv":
+                self._output.add_stream_from_template(stream, opaque=True)
+            elif self._output is not None and (added := self._add_track(stream)):
+                target, feed = added
+                tags += stream.metadata
+                target.metadata.update(kept_tags(stream.metadata))
+                if self._kind == ".mov" and stream.language in _MOV_LANGUAGES:
+                    target.metadata["language"] = _MOV_LANGUAGES[stream.language]
+                target.disposition = stream.disposition
+                feeds.append(_addressed(feed, target))
+            else:
+                self.losses.append(_describe(stream))
+        if self._output is not None:
+            self._output.metadata.update(kept_tags(source.metadata))
+            self._output.streams.video[0].metadata.update(kept_tags(picture.metadata))
+            self._add_chapters(chapters)
+        elif chapters:
+            self.losses.append("the chapters")
+        if any(map(_is_timecode, source.streams)):
+            tags = [key for key in tags if key != "timecode"]
+        self.losses += dropped_tags(tags, self._output is not None)
+        return feeds
+
+    def _add_track(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
+        if stream.codec_context is None:
+            return None
+        if stream.type == "audio":
+            return self._add_sound(stream)
+        return self._add_subtitles(stream) if stream.type == "subtitle" else None
+
+    def _packets(self, stream: Any) -> Iterator[av.Packet]:
+        """Each track has its own reader, so that none is buffered while another catches up."""
+        source = self._open()
+        return packets(source, [source.streams[stream.index]])
+
+    def _copy_of(self, stream: Any) -> Any:
+        return self._output.add_stream_from_template(stream, opaque=True)
+
+    def _add_sound(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
+        clip, schedule = self._track_options.clip, self._track_options.schedule
+        time_map, context = schedule.time_map, stream.codec_context
+        if not context.sample_rate:  # Broadcasts announce tracks that they never send.
+            return None
+        to_the_end = schedule.end == clip.duration
+        unchanged = time_map.keeps_speed and not time_map.start and to_the_end
+        codec, kind, lossless = _codec_name(stream), self._kind, self._track_options.lossless
+        if unchanged and codec in audio.COPIED_CODECS[kind]:
+            if kind not in audio.PACKED_KINDS or not audio.has_gaps(self._packets(stream)):
+                self._note_positions(stream, context.layout.name, codec)
+                return self._copy_of(stream), audio.copy_sound(self._packets(stream), clip.origin)
+            lossless |= not context.codec.lossy  # Filling its gaps should cost it nothing.
+        if not 0 < context.channels <= layouts.MOST_CHANNELS:
+            return None
+        duration = self._duration
+        if to_the_end and clip.audio_end is not None:
+            duration = time_map.output_time(clip.audio_end)
+        encoding = layouts.choose_sound_encoding(context.layout, codec, kind, lossless)
+        self._note_positions(stream, encoding.layout, encoding.encoder)
+        encoder = audio.add_sound_encoder(self._output, encoding, context.sample_rate)
+        source = self._packets(stream)
+        return encoder, audio.retime_sound(source, clip.origin, time_map, duration, encoder)
+
+    def _note_positions(self, stream: Any, written: str, codec: str) -> None:
+        layout = stream.codec_context.layout
+        if layouts.loses_positions(layout, written, codec, self._kind):
+            self.losses.append(
+                f"the speaker positions ({layout.name}) of audio track {stream.index}, "
+                "though every channel is kept"
+            )
+
+    def _add_subtitles(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
+        codec = _codec_name(stream)
+        if codec in subtitles.COPIED_CODECS[self._kind]:
+            target, cues = self._copy_of(stream), self._packets(stream)
+        elif codec in subtitles.TEXT_CODECS:
+            target = subtitles.add_text_encoder(self._output, stream, self._kind)
+            cues = subtitles.rewrite_text(self._packets(stream), target)
+        else:
+            return None
+        origin, time_map = self._track_options.clip.origin, self._track_options.schedule.time_map
+        return target, subtitles.retime_cues(cues, origin, time_map, self._duration)
+
+    def _add_chapters(self, chapters: list[Any]) -> None:
+        origin, time_map = self._track_options.clip.origin, self._track_options.schedule.time_map
+        retimed: list[Any] = []
+        for chapter in chapters:
+            time_base = fraction(chapter["time_base"])
+            start, end = (chapter[edge] * time_base - origin for edge in ("start", "end"))
+            if shown := time_map.interval(start, end, self._duration):
+                retimed.append(
+                    {
+                        "id": len(retimed) + 1,
+                        "start": round(shown[0] / _CHAPTER_TICK),
+                        "end": round(shown[1] / _CHAPTER_TICK),
+                        "time_base": _CHAPTER_TICK,
+                        "metadata": kept_tags(chapter["metadata"]),
+                    }
+                )
+        self._output.set_chapters(retimed)
+
+
+def _addressed(feed: Iterator[av.Packet], target: Any) -> Iterator[tuple[Fraction, av.Packet]]:
+    for packet in feed:
+        time = (packet.pts or 0) * fraction(packet.time_base)
+        packet.stream = target
+        yield time, packet

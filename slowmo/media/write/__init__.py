@@ -1,0 +1,1 @@
+"""Choosing an encoding, and where the result goes."""

@@ -1,0 +1,1 @@
+"""Warping and compositing, shared by all networks."""

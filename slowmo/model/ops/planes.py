@@ -1,0 +1,60 @@
+"""Applying a field to a frame's own planes, whatever their sizes and types."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from slowmo.model.kernels import fusable
+from slowmo.model.ops.boundaries import has_seams, with_seams
+from slowmo.model.ops.compose import Sampling, Source, compose
+
+
+class SampleRange(NamedTuple):
+    """What a frame's planes hold."""
+
+    peak: float | None = None
+    """Integer planes are kept within this."""
+    rgb: bool = False
+    """Whether they are just red, green and blue, so that a colour can lie beyond the edge."""
+
+
+PLAIN = SampleRange()
+
+
+def as_sources(planes: Sequence[Tensor], sampling: Sampling) -> list[Source]:
+    # The spline's filter would spread one value that is no number far and wide.
+    planes = [p.nan_to_num(0, 1, 0) if p.is_floating_point() else p for p in planes]
+    return [sampling.source(plane[None, None]) for plane in planes]
+
+
+@fusable
+def compose_plane(
+    first: Source, second: Source, field: Tensor, peak: float, outside: Tensor | None = None
+) -> Tensor:
+    """A `peak` of 0 means floats, which are neither rounded nor limited."""
+    plane = compose(first, second, field, outside)[0, 0]
+    if has_seams(field, first):
+        plane = with_seams(plane, first, second, field)
+    return (plane.round_().clamp_(0, peak) if peak else plane).to(first.pixels.dtype)
+
+
+def compose_planes(
+    first: Sequence[Source],
+    second: Sequence[Source],
+    field: Tensor,
+    sampling: Sampling,
+    kind: SampleRange,
+) -> list[Tensor]:
+    """The planes that `field` describes, with the sources' shapes and types."""
+    planes = []
+    for index, (start, end) in enumerate(zip(first, second, strict=True)):
+        dtype = start.pixels.dtype
+        peak = 0.0 if dtype.is_floating_point else float(kind.peak or torch.iinfo(dtype).max)
+        if sampling.outside is not None and kind.rgb and index < len(sampling.outside):
+            outside = field.new_tensor((peak or 1) * sampling.outside[index])
+            planes.append(compose_plane(start, end, field, peak, outside))
+        else:
+            planes.append(compose_plane(start, end, field, peak))
+    return planes

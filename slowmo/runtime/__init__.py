@@ -1,0 +1,1 @@
+"""Threads, processes and bounded windows over streams."""

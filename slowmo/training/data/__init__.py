@@ -1,0 +1,1 @@
+"""Finding, decoding and sampling training data."""

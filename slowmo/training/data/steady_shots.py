@@ -1,0 +1,91 @@
+"""Turning clips into shots for `train`, and keeping some frames back to validate on."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from slowmo.errors import SlowmoError
+from slowmo.media.clip import Clip
+from slowmo.training.data.crops import Shot
+from slowmo.training.data.sources import ArrayClip, Size, allot, as_bytes, excerpts, length_of
+
+SHORT_SIDE = 540
+LONG_SHOT, HELD_FRAMES = 100, 9
+EXCERPT_FRAMES = 150
+
+
+def steady_runs(frames: Tensor) -> Iterator[Tensor]:
+    """The stretches of at least three frames in which change keeps an even pace.
+
+    A cut, a repeat or a dropped frame breaks that pace. This needs no trained model, and it
+    errs towards breaking, which only costs a few samples.
+    """
+    if len(frames) < 3:
+        return iter(())
+    step = max(1, min(frames.shape[1:3]) // 128)
+    greens = frames[:, ::step, ::step, 1].split(64)
+    small = torch.cat([F.avg_pool2d(green.float(), 4, ceil_mode=True) for green in greens])
+    change = small.diff(dim=0).abs().mean((1, 2))
+    around = F.pad(change[None], (1, 1), mode="replicate")[0].unfold(0, 3, 1)
+    repeat = (change < 0.3 * around[:, ::2].amax(1)) & (change < 0.5 * around[:, ::2].amin(1))
+    repeat |= change < 0.1 * around[:, ::2].amax(1)
+    jump = change > 2.2 * around[:, ::2].amin(1) + 1
+    breaks = (repeat | jump | (change < 0.01)).nonzero()[:, 0] + 1
+    return (run for run in frames.tensor_split(breaks) if len(run) >= 3)
+
+
+def _capped(clip: Clip) -> Size:
+    height, width = clip.info.height, clip.info.width
+    scale = min(1, SHORT_SIDE / min(height, width))
+    return round(height * scale), round(width * scale)
+
+
+def _decoded(clip: Clip, count: int) -> Iterator[Tensor]:
+    size = _capped(clip)
+    for excerpt in excerpts(clip, count, EXCERPT_FRAMES):
+        frames, filled = torch.empty(count, *size, 3, dtype=torch.uint8), 0
+        for filled, frame in enumerate(excerpt, 1):
+            frames[filled - 1] = as_bytes(frame, size)
+        count -= filled
+        yield frames[:filled]
+
+
+def read_shots(clips: Sequence[Clip], budget_bytes: float) -> list[Shot]:
+    """Arrays are used whole and as they are; the other clips share the budget."""
+    lengths = [0 if isinstance(clip, ArrayClip) else length_of(clip) for clip in clips]
+    counts = allot(lengths, [3 * h * w for h, w in map(_capped, clips)], budget_bytes)
+    shots = []
+    for clip, count in zip(clips, counts, strict=True):
+        whole = [torch.from_numpy(clip.array)] if isinstance(clip, ArrayClip) else None
+        runs = [run for frames in whole or _decoded(clip, count) for run in steady_runs(frames)]
+        # A long clip is drawn more often than a short one, but not in proportion.
+        total = sum(len(run) for run in runs)
+        shots += [Shot(run, len(run) / total**0.6) for run in runs]
+    return shots
+
+
+def hold_out(shots: Sequence[Shot]) -> tuple[list[Shot], list[Shot]]:
+    """The frames to train on, and the frames to validate on.
+
+    Long shots give up their ends. Without any, the longest tenth give up theirs, or go whole.
+    """
+    lengths = [len(shot.frames) for shot in shots]
+    if sum(length // 3 for length in lengths) < 2:
+        raise SlowmoError(
+            "There is too little to learn from: give at least 6 frames of steady motion, "
+            "or more --memory if the clips are many."
+        )
+    givers = {index for index, length in enumerate(lengths) if length >= LONG_SHOT}
+    longest_first = sorted(range(len(shots)), key=lambda index: -lengths[index])
+    givers = givers or set(longest_first[: 1 + len(shots) // 10])
+    kept, held = [], []
+    for index, (frames, weight) in enumerate(shots):
+        rest = len(frames)
+        if index in givers:
+            rest = 0 if rest < 6 else rest - min(HELD_FRAMES, max(3, rest // 4))
+            held.append(Shot(frames[rest:]))
+        if rest:
+            kept.append(Shot(frames[:rest], weight))
+    return kept, held

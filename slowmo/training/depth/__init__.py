@@ -1,0 +1,1 @@
+"""Learning depth from one clip, as in DF-Net."""

@@ -1,0 +1,1 @@
+"""A network with its data and loss, ready for the trainer."""
