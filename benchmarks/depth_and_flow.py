@@ -20,7 +20,7 @@ from slowmo.model import checkpoint
 from slowmo.model.ops.warp import resize
 from slowmo.training.data.crops import as_pictures
 from slowmo.training.depth.joint import PAPER
-from slowmo.training.depth.learn import depth_schedule, learn_depth, read_lens, small_picture
+from slowmo.training.depth.learn import depth_schedule, learn_depth, load_intrinsics, small_picture
 from slowmo.training.depth.parallax import pair_flow
 
 SEEDS = (0, 1, 2)
@@ -40,9 +40,9 @@ def flow_errors(network, scene: rendered.Rendered) -> list[float]:
 def run(folder: Path, scene: rendered.Rendered, recipe: str, steps: int, seed: int) -> list[float]:
     network = checkpoint.load()
     with open_clip(folder / "frames") as clip:
-        lens = read_lens(folder / "intrinsics.txt", clip.info)
+        intrinsics = load_intrinsics(folder / "intrinsics.txt", clip.info)
         schedule = depth_schedule(None, steps, seed)
-        geometry, _ = learn_depth(clip, network, schedule, lens, RECIPES[recipe])
+        geometry, _ = learn_depth(clip, network, schedule, intrinsics, RECIPES[recipe])
         with torch.no_grad():
             disparity = geometry.depth(torch.cat([small_picture(geometry, f) for f in clip]))
     depths = 1 / resize(disparity, scene.depth.shape[1:])[:, 0].numpy()

@@ -3,7 +3,7 @@
     python benchmarks/reproduce_paper.py TRAIN VAL UCF101 --results results.json
 
 Each finished run is kept in the results file, so the same command continues. `--scale`
-multiplies the steps. No guard chooses weights here: the last ones are scored, and what the guard
+multiplies the steps. Nothing selects weights here: the last ones are scored, and what the selector
 would have made of them is noted beside the truth.
 """
 
@@ -23,17 +23,18 @@ from unlike_footage import CLIPS, drawn
 
 from slowmo.model import checkpoint
 from slowmo.model.network import Network
-from slowmo.training.adapt import LOSSES, RATE, task_for
-from slowmo.training.data.crops import CropSampler, Shot, as_pictures, rescaled
+from slowmo.training.adapt import LEARNING_RATE, LOSSES, task_for
+from slowmo.training.data.crops import CHAIN_FRAMES, CropSampler, Shot, as_pictures, rescaled
+from slowmo.training.data.holdout import hold_out_windows
 from slowmo.training.data.sources import as_bytes, open_clips
 from slowmo.training.data.steady_shots import steady_runs
 from slowmo.training.losses.interpolation import squared_error
-from slowmo.training.selection import MARGIN, CheckpointSelector, estimate, split
-from slowmo.training.tasks.cycle import CHAIN, Cycle, Terms, between
+from slowmo.training.selection import MARGIN, CheckpointSelector, estimate
+from slowmo.training.tasks.cycle import Cycle, Terms, between
 from slowmo.training.tasks.supervised import Supervised
 from slowmo.training.tasks.task import seeded
-from slowmo.training.train import RATES
-from slowmo.training.trainer import Schedule, fit
+from slowmo.training.train import LEARNING_RATES
+from slowmo.training.trainer import TrainingSchedule, run_training
 
 CPU = torch.device("cpu")
 SEEDS = (0, 1, 2)
@@ -84,7 +85,7 @@ def hidden_psnr(network: Network, clips: list[Tensor]) -> float:
     scores = []
     for clip in clips:
         start = len(clip) // (2 * FACTOR) * FACTOR
-        frames = as_pictures(clip[start : start + FACTOR * (CHAIN - 1) + 1])
+        frames = as_pictures(clip[start : start + FACTOR * (CHAIN_FRAMES - 1) + 1])
         chains = frames[::FACTOR, None].expand(-1, FACTOR - 1, -1, -1, -1)
         made = between(network, chains, torch.arange(1, FACTOR).view(-1, 1, 1, 1) / FACTOR).frames
         truth = frames[:-1].unflatten(0, (-1, FACTOR))[:, 1:]
@@ -93,23 +94,26 @@ def hidden_psnr(network: Network, clips: list[Tensor]) -> float:
 
 
 def adapted(network: Network, clips: list[Tensor], terms: Terms, steps: int, seed: int) -> Figures:
-    kept, windows = split([Shot(clip[::FACTOR]) for clip in clips])
-    guard = CheckpointSelector(windows, CPU)
-    fit(task_for(network, kept, guard, terms), Schedule(None, steps, RATE, checks=1, seed=seed))
-    long_step, cycle = np.subtract(guard.marks[-1], guard.marks[0])
+    kept, windows = hold_out_windows([Shot(clip[::FACTOR]) for clip in clips])
+    selector = CheckpointSelector(windows, CPU)
+    run_training(
+        task_for(network, kept, selector, terms),
+        TrainingSchedule(None, steps, LEARNING_RATE, checks=1, seed=seed),
+    )
+    long_step, cycle = np.subtract(selector.scores[-1], selector.scores[0])
     return {"psnr": hidden_psnr(network, clips), "long_step": long_step, "cycle": cycle}
 
 
 def trained(clips: list[Tensor], crop: int, supervised: bool, steps: int, seed: int) -> Network:
     with seeded(seed, CPU):
         network = checkpoint.build("slowmo")
-    footage = CropSampler([Shot(run) for clip in clips for run in steady_runs(clip)], crop, CPU)
+    sampler = CropSampler([Shot(run) for clip in clips for run in steady_runs(clip)], crop, CPU)
     task = (
-        Supervised(network, footage, footage, 6)
+        Supervised(network, sampler, sampler, 6)
         if supervised
-        else Cycle(network, footage, lambda network: 0.0, 1, Terms(teacher=0))
+        else Cycle(network, sampler, lambda network: 0.0, 1, Terms(teacher=0))
     )
-    fit(task, Schedule(None, steps, RATES["slowmo"], checks=1, seed=seed))
+    run_training(task, TrainingSchedule(None, steps, LEARNING_RATES["slowmo"], checks=1, seed=seed))
     return network
 
 
@@ -177,7 +181,7 @@ def show(results: dict[str, Figures]) -> None:
         "long-step": long_step,
         "cycle": cycle,
         "their mean": (long_step + cycle) / 2,
-        "the guard": np.array(list(map(estimate, long_step, cycle))),
+        "the selector": np.array(list(map(estimate, long_step, cycle))),
     }
     lost, gained = truth < -NOTICEABLE, truth > NOTICEABLE
     print(f"\nOf {len(truth)} runs, {sum(lost)} lost and {sum(gained)} gained.")

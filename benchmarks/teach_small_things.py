@@ -2,7 +2,7 @@
 
 Balls are pasted over real frames. Away from them the answer is what the starting model gives for
 the bare frames, which is far less noisy than the hidden frame, so a CPU's small batches are enough.
-Slow look-alikes and repeating patterns keep it from leaping to whatever looks the same.
+Slow look-alikes and repeating patterns keep it from jumping to whatever looks the same.
 """
 
 import argparse
@@ -17,18 +17,19 @@ import torch.nn.functional as F
 
 from slowmo.model import checkpoint
 from slowmo.model.ops.warp import swap
-from slowmo.model.slowmonet.flow import COARSE_KEYS
+from slowmo.model.slowmonet.flow import COARSE_MATCH
 from slowmo.training.data.crops import CropSampler, coin, recolour
+from slowmo.training.data.holdout import hold_out_ends
 from slowmo.training.data.sources import open_clips
-from slowmo.training.data.steady_shots import hold_out, read_shots
+from slowmo.training.data.steady_shots import read_steady_shots
 from slowmo.training.losses.interpolation import predict
 from slowmo.training.tasks.supervised import Supervised
 from slowmo.training.train import SCALES
-from slowmo.training.trainer import Schedule, fit
+from slowmo.training.trainer import TrainingSchedule, run_training
 
 CROP, BATCH, BALLS = 128, 4, 3
 BARE_CROP = 256
-RATE, FRAME_BYTES = 4e-4, 1.44e9
+LEARNING_RATE, FRAME_BYTES = 4e-4, 1.44e9
 
 
 def between(low, high, *shape):
@@ -101,34 +102,37 @@ def repeating(picture):
 
 def between_frames(network, first, second, t):
     motion = network.match_halves(torch.cat([first, second]))
-    field = network.stages(motion, t, polish=False)[-1]
-    return motion, field, predict(network, first, second, field)
+    flow_t = network.stages(motion, t, polish=False)[-1]
+    return motion, flow_t, predict(network, first, second, flow_t)
 
 
-def surprise(keys, throw):
-    """How badly a ball's key picks out the same ball among all of the batch's other frames."""
+def info_nce(features, throw):
+    """How badly a ball's feature picks out the same ball among all of the batch's other frames."""
     ends = torch.cat([throw.middle - throw.velocity / 2, throw.middle + throw.velocity / 2])
     places = (ends + between(-4, 4, len(ends), 2)).permute(0, 2, 3, 1) * 2 / CROP
-    own = F.grid_sample(keys, places, "nearest", align_corners=False).flatten(1)
-    others, depth = swap(keys).flatten(2), swap(throw.depth_at_ends(keys.shape[-1])).flatten(1)
+    own = F.grid_sample(features, places, "nearest", align_corners=False).flatten(1)
+    others, depth = (
+        swap(features).flatten(2),
+        swap(throw.depth_at_ends(features.shape[-1])).flatten(1),
+    )
     scores = 16 * torch.einsum("bc,ocn->bon", own, others)
     match = scores.diagonal().T.masked_fill(depth < -6, -1e4).logsumexp(1)
-    itself = swap(torch.eye(len(keys), dtype=torch.bool))[..., None]
+    itself = swap(torch.eye(len(features), dtype=torch.bool))[..., None]
     rivals = scores.masked_fill(itself, -1e4).logsumexp((1, 2))
     return ((rivals - match) * throw.unique.repeat(2)).mean()
 
 
 class SmallThings(Supervised):
-    def __init__(self, network, footage, held_out):
-        super().__init__(network, footage, held_out, BATCH)
+    def __init__(self, network, sampler, held_out):
+        super().__init__(network, sampler, held_out, BATCH)
         self.start = copy.deepcopy(network).requires_grad_(False)
         network.polisher.requires_grad_(False)
         network.curvature.requires_grad_(False)
 
-    def draw(self):
-        frames, t = self._real(self.footage, BATCH + 1, pairs=1)
+    def sample_batch(self):
+        frames, t = self._real(self.sampler, BATCH + 1, pairs=1)
         stills = torch.zeros(BATCH * BALLS, 1, dtype=torch.long)
-        textures = recolour(self.footage.draw(stills))[:, 0, :, :CROP, :CROP]
+        textures = recolour(self.sampler.sample(stills))[:, 0, :, :CROP, :CROP]
         first, _, second = frames[1:, ..., :CROP, :CROP].transpose(0, 1).contiguous()
         bare = repeating(frames[0, 0]) if torch.rand(()) < 0.2 else frames[0, ::2]
         return *bare.chunk(2), t[:1], first, second, t[1:], textures
@@ -140,8 +144,15 @@ class SmallThings(Supervised):
         """On a crop with more levels and no balls, how far the model has left its start."""
         outputs = []
         for network in (self.network, self.start):
-            motion, field, frame = between_frames(network, first, second, t)
-            outputs.append((*motion.levels, field[:, :4], field[:, 4:], 20 * frame))
+            motion, flow_t, frame = between_frames(network, first, second, t)
+            outputs.append(
+                (
+                    *motion.levels,
+                    flow_t.flows,
+                    torch.cat([flow_t.blend_mask, flow_t.fade], 1),
+                    20 * frame,
+                )
+            )
         return sum(distance(*both).mean() for both in zip(*outputs, strict=True)) / 2
 
     def with_balls(self, first, second, t, textures):
@@ -152,7 +163,7 @@ class SmallThings(Supervised):
         known, _, truth = between_frames(self.start, first, second, t)
         for throw in throws:
             first, truth, second = throw.over(first, 0), throw.over(truth, t), throw.over(second, 1)
-        motion, field, frame = between_frames(self.network, first, second, t)
+        motion, flow_t, frame = between_frames(self.network, first, second, t)
 
         def goal(flow, margin):
             """The flow with the balls' in it, and how far inside a ball each cell is."""
@@ -170,12 +181,14 @@ class SmallThings(Supervised):
             weights = 2 * (depth > -margin) + (depth < -margin - 6)
             loss += (weights * distance(motion.levels[level], flow)).mean()
         loss += 0.3 * ((depth < -16) * distance(motion.context, known.context)).mean()
-        keys = torch.cat([side[3][:, :COARSE_KEYS] for side in (motion.first, motion.second)])
-        loss += 0.03 * sum(surprise(keys, throw) for throw in throws)
+        features = torch.cat(
+            [side.coarse[0][:, :COARSE_MATCH] for side in (motion.first, motion.second)]
+        )
+        loss += 0.03 * sum(info_nce(features, throw) for throw in throws)
 
         for throw in throws:
             ends = torch.cat([-t * throw.velocity, (1 - t) * throw.velocity], 1) / 2
-            loss += 0.5 * ((throw.depth(t, CROP // 2) > 0) * distance(field[:, :4], ends)).mean()
+            loss += 0.5 * ((throw.depth(t, CROP // 2) > 0) * distance(flow_t.flows, ends)).mean()
         near = torch.stack([each.depth(time, CROP) for each in throws for time in (0, t, 1)])
         error = (frame - truth).square() + 1e-6
         return loss + 60 * (error.sqrt() + 6 * error * (near.amax(0) > -6)).mean()
@@ -189,12 +202,15 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with open_clips([options.clips], None, warnings.warn) as clips:
-        shots = read_shots(clips, FRAME_BYTES)
-    footage = (
-        CropSampler(part, BARE_CROP, torch.device("cpu"), SCALES) for part in hold_out(shots)
+        shots = read_steady_shots(clips, FRAME_BYTES)
+    sampler = (
+        CropSampler(part, BARE_CROP, torch.device("cpu"), SCALES) for part in hold_out_ends(shots)
     )
     network = checkpoint.load(options.model).to(memory_format=torch.channels_last)
-    fit(SmallThings(network, *footage), Schedule(options.minutes, None, RATE, seed=options.seed))
+    run_training(
+        SmallThings(network, *sampler),
+        TrainingSchedule(options.minutes, None, LEARNING_RATE, seed=options.seed),
+    )
     sys.stdout.buffer.write(checkpoint.to_bytes(network))
 
 

@@ -11,8 +11,9 @@ from slowmo.model import checkpoint
 from slowmo.training import workers
 from slowmo.training.adapt import RECIPE, task_for
 from slowmo.training.data.crops import Shot
+from slowmo.training.tasks.cycle import ChainBatch
 from slowmo.training.tasks.task import seeded
-from slowmo.training.trainer import Schedule, fit
+from slowmo.training.trainer import TrainingSchedule, run_training
 
 
 def change(part=None):
@@ -23,10 +24,10 @@ def change(part=None):
     shots = [Shot(torch.from_numpy(np.stack(pan(range(0, 24, 3), size=(32, 96)))))]
     task = task_for(network, shots, lambda network: 0.0, RECIPE)
     with seeded(0, torch.device("cpu")):
-        chains, times = zip(*(task.draw() for _ in range(2)), strict=True)
-    batch = torch.cat(chains[number::count], 1), torch.cat(times[number::count])
-    task.draw = lambda: batch
-    fit(task, Schedule(None, 1, 0.1))
+        chains, times = zip(*(task.sample_batch() for _ in range(2)), strict=True)
+    batch = ChainBatch(torch.cat(chains[number::count], 1), torch.cat(times[number::count]))
+    task.sample_batch = lambda: batch
+    run_training(task, TrainingSchedule(None, 1, 0.1))
     return torch.cat([(a - b).flatten() for a, b in zip(network.parameters(), start, strict=True)])
 
 

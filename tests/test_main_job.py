@@ -11,7 +11,7 @@ import tifffile
 from clips import error, pan, read_video, write_images, write_video
 from PIL import Image
 
-from slowmo.model import kernels as fusion
+from slowmo.model import kernels
 from slowmo.model.engine import Engine, halfway
 from slowmo.model.selftest import sample_pair
 
@@ -32,7 +32,7 @@ def slowmo(*arguments):
 def compiled_kernels():
     """A short job uses them only if an earlier one left them on disk."""
     halfway(Engine(device="cpu"), sample_pair(*HD))
-    assert fusion.backend("cpu").compiled()
+    assert kernels.backend("cpu").is_cached()
 
 
 @pytest.mark.parametrize("quality", ["fast", "balanced", "best"])

@@ -47,7 +47,9 @@ def _device(name: str) -> Iterator[str]:
     import torch
 
     from slowmo.device import CPU
-    from slowmo.model.engine import INFERENCE, PLAIN_CALLS, Engine, fastest_mode, halfway
+    from slowmo.model.cuda_graphs import PLAIN_CALLS
+    from slowmo.model.engine import INFERENCE, Engine, halfway
+    from slowmo.model.executor import fastest_mode
     from slowmo.model.selftest import DEVICE, describe, sample_pair
     from slowmo.training.fallback import TRAINING
     from slowmo.training.step import fastest_training_mode

@@ -18,9 +18,9 @@ from slowmo.metrics import depth_errors, flow_errors
 from slowmo.model.engine import Engine
 from slowmo.model.ops.warp import resize, resize_flow
 from slowmo.render.shots import prepare
-from slowmo.training.depth.learn import learn_depth, read_lens, small_picture
+from slowmo.training.depth.learn import learn_depth, load_intrinsics, small_picture
 from slowmo.training.depth.parallax import NoDepthError
-from slowmo.training.trainer import Schedule
+from slowmo.training.trainer import TrainingSchedule
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def score_depth(
     truth: Truth,
     engines: Mapping[str, Engine],
     limit: int | None,
-    schedule: Schedule,
+    schedule: TrainingSchedule,
     notes: list[str],
     device: str,
 ) -> Errors:
@@ -92,12 +92,12 @@ def score_depth(
     if not engines or not truth.depth or min(truth.depth) >= (limit or np.inf):
         return {}
     read_depth(truth.depth[min(truth.depth)])  # A bad file fails now, not after the training.
-    lens = read_lens(truth.intrinsics, clip.info) if truth.intrinsics else None
+    known_intrinsics = load_intrinsics(truth.intrinsics, clip.info) if truth.intrinsics else None
     learned = {}
     for name, engine in engines.items():
         try:
             learned[name], status = learn_depth(
-                clip, copy.deepcopy(engine.network), schedule, lens, device=device
+                clip, copy.deepcopy(engine.network), schedule, known_intrinsics, device=device
             )
         except NoDepthError as error:
             notes.append(f"No depth score for {name} on {clip.name}. {error}.")

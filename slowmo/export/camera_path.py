@@ -7,7 +7,7 @@ from torch import Tensor
 
 from slowmo.model.geometry.camera import matrix_of
 from slowmo.model.geometry.depth import Geometry
-from slowmo.model.geometry.egomotion import survey
+from slowmo.model.geometry.egomotion import estimate_egomotion
 from slowmo.model.ops.warp import resize_flow
 from slowmo.render.shots import Span
 from slowmo.training.depth.learn import small_picture
@@ -32,12 +32,12 @@ class CameraPath:
             return geometry.depth(picture).cpu()
         pictures = torch.cat([picture, small_picture(geometry, span.following)])
         flow = resize_flow(flow.to(picture.device), geometry.size)
-        disparity, moves = geometry(survey(pictures, flow, geometry.lens))
-        move = torch.eye(4, dtype=torch.float64)
-        move[:3] = moves[0].cpu()  # MPS has no float64.
-        self._to_world = self._to_world @ move.inverse()
+        disparity, poses = geometry(estimate_egomotion(pictures, flow, geometry.intrinsics))
+        pose = torch.eye(4, dtype=torch.float64)
+        pose[:3] = poses[0].cpu()  # MPS has no float64.
+        self._to_world = self._to_world @ pose.inverse()
         return disparity[:1].cpu()
 
     def to_dict(self, height: int, width: int) -> dict[str, Any]:
-        intrinsics = matrix_of(self._geometry.lens, height, width).tolist()
+        intrinsics = matrix_of(self._geometry.intrinsics, height, width).tolist()
         return {"width": width, "height": height, "intrinsics": intrinsics, "frames": self._frames}

@@ -29,7 +29,7 @@ from slowmo.render.options import Number, Timing, parse_rate
 from slowmo.render.shots import Analysis, Span, spans
 from slowmo.runtime.windows import peek
 from slowmo.training.data.sources import length_of
-from slowmo.training.depth.learn import depth_schedule, learn_depth, read_lens
+from slowmo.training.depth.learn import depth_schedule, learn_depth, load_intrinsics
 from slowmo.training.depth.parallax import NoDepthError
 from slowmo.training.files import beside
 from slowmo.training.trainer import Status
@@ -90,7 +90,7 @@ def motion(
         shown = AutoRotated(whole, timing.start, timing.end)
         if sum(1 for _ in zip(range(2), shown, strict=False)) < 2:
             raise SlowmoError(f"Motion takes two frames, and that much of {shown.name} has fewer.")
-        lens = read_lens(intrinsics, shown.info) if intrinsics else None
+        known_intrinsics = load_intrinsics(intrinsics, shown.info) if intrinsics else None
         engine = Engine(model, quality, device)
         with destination.staged(overwrite, inputs) as stage:
             assert stage is not None
@@ -99,7 +99,12 @@ def motion(
             if depth:
                 try:
                     geometry, status = learn_depth(
-                        shown, engine.network, schedule, lens, report=report, device=device
+                        shown,
+                        engine.network,
+                        schedule,
+                        known_intrinsics,
+                        report=report,
+                        device=device,
                     )
                 except NoDepthError as error:
                     raise SlowmoError(f"{error}: leave out --depth.") from None

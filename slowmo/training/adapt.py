@@ -15,23 +15,24 @@ from slowmo.media.read.autorotate import AutoRotated
 from slowmo.model import checkpoint
 from slowmo.model.network import Network
 from slowmo.model.slowmonet.net import SlowmoNet
-from slowmo.paths import user_path
+from slowmo.paths import Location, user_path
 from slowmo.render.options import Number
 from slowmo.runtime.distributed import own_device
 from slowmo.training import workers
 from slowmo.training.data.crops import CropSampler, Shot, fitting_crop
-from slowmo.training.data.matched_shots import read_runs
+from slowmo.training.data.holdout import hold_out_windows
+from slowmo.training.data.matched_shots import read_matched_shots
 from slowmo.training.data.sources import open_clips
 from slowmo.training.depth.joint import PAPER, Alongside, JointTerms
-from slowmo.training.depth.learn import joint_task, read_lens
+from slowmo.training.depth.learn import joint_task, load_intrinsics
 from slowmo.training.depth.parallax import NoDepthError, baselines
 from slowmo.training.fallback import with_cpu_fallback
-from slowmo.training.files import Location, as_paths, beside, check_output, write_whole
+from slowmo.training.files import as_paths, beside, check_output, write_whole
 from slowmo.training.losses.perceptual import load_perceptual
-from slowmo.training.selection import CheckpointSelector, split
-from slowmo.training.tasks.cycle import Cycle, Exam, Terms
+from slowmo.training.selection import CheckpointSelector
+from slowmo.training.tasks.cycle import Cycle, Terms, Validator
 from slowmo.training.tasks.task import TrainingTask
-from slowmo.training.trainer import Schedule, Status, fit
+from slowmo.training.trainer import Status, TrainingSchedule, run_training
 
 RECIPE = Terms(teacher=0.3, long_step=1, smoothness=0.005)
 LOSSES = {
@@ -44,7 +45,7 @@ LOSSES = {
 }
 DEFAULT_LOSS = "cc+ps+long-step"
 DEFAULT_MINUTES = 3
-RATE = 3e-4
+LEARNING_RATE = 3e-4
 CHECKS = 3
 CROSS_TASK = JointTerms(photometric=0, smoothness=0, forward_backward=0, cross_task=0.02)
 GEOMETRY_PAIRS = 24
@@ -94,7 +95,7 @@ def adapt(
         raise UsageError("--intrinsics is for learning depth: add --geometry.")
     if minutes is None and steps is None:
         minutes = DEFAULT_MINUTES
-    schedule = Schedule(minutes, steps, RATE, checks=CHECKS, seed=seed)
+    schedule = TrainingSchedule(minutes, steps, LEARNING_RATE, checks=CHECKS, seed=seed)
     check_output(output, overwrite, [*paths, model, teacher])
     with workers.joined(device) as target:
         start = checkpoint.load(None if model is None else Path(model))
@@ -105,21 +106,23 @@ def adapt(
                 if len({(clip.info.width, clip.info.height) for clip in opened}) > 1:
                     raise UsageError("--geometry learns one camera: give clips of one frame size.")
             info = opened[0].info
-            lens = read_lens(user_path(intrinsics), info) if intrinsics else None
+            known_intrinsics = load_intrinsics(user_path(intrinsics), info) if intrinsics else None
             vgg = load_perceptual() if perceptual else None
-            kept, windows = split(read_runs(opened, start, own_device([device])))
+            kept, windows = hold_out_windows(
+                read_matched_shots(opened, start, own_device([device]))
+            )
 
         def learn(on: torch.device) -> tuple[Network, Status, float]:
-            network, guard = _copy_to(start, on), CheckpointSelector(windows, on)
-            tutor = given_teacher and _copy_to(given_teacher, on)
-            task: TrainingTask = task_for(network, kept, guard, terms, tutor, vgg and vgg.to(on))
+            network, selector = start.copy_to(on), CheckpointSelector(windows, on)
+            tutor = given_teacher and given_teacher.copy_to(on)
+            task: TrainingTask = task_for(network, kept, selector, terms, tutor, vgg and vgg.to(on))
             if geometry:
                 try:
-                    task = with_geometry(task, kept, info, lens, seed)
+                    task = with_geometry(task, kept, info, known_intrinsics, seed)
                 except NoDepthError as error:
                     warn(f"{error}; adapting without --geometry.")
-            status = fit(task, schedule, report=report)
-            return network, status, guard.settle(network)
+            status = run_training(task, schedule, report=report)
+            return network, status, selector.settle(network)
 
         network, status, gain = with_cpu_fallback(learn, target, device)
         if workers.rank() == 0:
@@ -131,32 +134,36 @@ def adapt(
 def task_for(
     network: Network,
     shots: Sequence[Shot],
-    exam: Exam,
+    validator: Validator,
     terms: Terms,
     teacher: Network | None = None,
     perceptual: torch.nn.Module | None = None,
 ) -> Cycle:
-    """The lesson that adapts `network`. Without a `teacher`, a frozen copy of it teaches."""
+    """The task that adapts `network`. Without a `teacher`, a frozen copy of it teaches."""
     device = next(network.parameters()).device
     crop, chains = (256, 8) if device.type == "cuda" else (192, 1)
-    # Footage would enlarge smaller frames to fit the crop, and so change the size of their motion.
+    # CropSampler would enlarge smaller frames to fit the crop, and their motion with them.
     side = min(min(shot.frames.shape[1:3]) for shot in shots)
     crop = fitting_crop(crop, side)
     teacher = teacher or copy.deepcopy(network)
     if isinstance(network, SlowmoNet):
         network.polisher.requires_grad_(False)
     return Cycle(
-        network, CropSampler(shots, crop, device), exam, chains, terms, teacher, perceptual
+        network, CropSampler(shots, crop, device), validator, chains, terms, teacher, perceptual
     )
 
 
 def with_geometry(
-    task: TrainingTask, shots: Sequence[Shot], info: StreamInfo, lens: Tensor | None, seed: int
+    task: TrainingTask,
+    shots: Sequence[Shot],
+    info: StreamInfo,
+    known_intrinsics: Tensor | None,
+    seed: int,
 ) -> TrainingTask:
     """Learn depth alongside, and add the cross-task loss."""
     pairs = baselines(task.network.eval(), shots, GEOMETRY_PAIRS)
-    joint = joint_task(task.network, pairs, info, lens, seed, PAPER, CROSS_TASK)
-    return Alongside(task, joint, RATE)
+    joint = joint_task(task.network, pairs, info, known_intrinsics, seed, PAPER, CROSS_TASK)
+    return Alongside(task, joint, LEARNING_RATE)
 
 
 def _terms(loss: str, teacher: Location | None, perceptual: bool) -> Terms:
@@ -168,9 +175,3 @@ def _terms(loss: str, teacher: Location | None, perceptual: bool) -> Terms:
     if perceptual and not (terms.cycle or terms.long_step):
         raise UsageError(f"--loss {loss} has no use for --perceptual: choose another loss.")
     return terms
-
-
-def _copy_to(network: Network, device: torch.device) -> Network:
-    network = copy.deepcopy(network)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return network

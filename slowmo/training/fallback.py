@@ -13,7 +13,7 @@ from slowmo.model.selftest import SelfTest, sample_pair
 from slowmo.training import workers
 from slowmo.training.losses.interpolation import predict
 from slowmo.training.optimizer import Optimizer
-from slowmo.training.step import EAGER_STEPS, Step
+from slowmo.training.step import EAGER_STEPS, TrainingStep
 from slowmo.training.tasks.task import Batch, TrainingTask
 
 Result = TypeVar("Result")
@@ -26,24 +26,24 @@ class _SampleTask(TrainingTask):
         super().__init__(checkpoint.load().to(device))
         self.pictures = sample_pair(96, 96, 2).flip(2).to(device)
 
-    def draw(self) -> Batch:
+    def sample_batch(self) -> Batch:
         return self.pictures, self.pictures.new_full((1, 1, 1, 1), 0.5)
 
     def forward(self, batch: Batch, progress: Tensor) -> Tensor:
         pictures, t = batch
         first, second = pictures.chunk(2)
-        field = self.network.field(self.network.match_halves(pictures), t, "best")
-        return (predict(self.network, first, second, field) - second).square().mean()
+        flow_t = self.network.intermediate_flow(self.network.match_halves(pictures), t, "best")
+        return (predict(self.network, first, second, flow_t) - second).square().mean()
 
     def validate(self) -> float:
-        return -self(self.draw(), torch.ones(())).item()
+        return -self(self.sample_batch(), torch.ones(())).item()
 
 
 def _sample_gradient(mode: Mode) -> Tensor:
-    """At a rate of zero the weights stay, and the momentum holds the gradient's direction."""
+    """At a learning rate of 0 the weights stay, and momentum holds the gradient's direction."""
     task = _SampleTask(mode.device).train()
     optimizer = Optimizer(task)
-    step = Step(task, optimizer, mode, shared=False)
+    step = TrainingStep(task, optimizer, mode, shared=False)
     for _ in range(EAGER_STEPS + 1 if mode.graphs else 0):
         step(0, 0)
     task.pictures.copy_(sample_pair(96, 96))

@@ -33,17 +33,20 @@ class Optimizer:
     """torch's Muon takes only matrices, one at a time; this one batches kernels of one shape."""
 
     def __init__(
-        self, network: nn.Module, weight_decay: float = 0.0, paces: dict[str, float] | None = None
+        self,
+        network: nn.Module,
+        weight_decay: float = 0.0,
+        lr_scales: dict[str, float] | None = None,
     ) -> None:
-        """`paces` scales the rate for some of the network's children, by name."""
+        """`lr_scales` scales the learning rate for some of the network's children, by name."""
         self.weight_decay = weight_decay
         kernels: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
         others = []
-        pace_of: dict[Tensor, float] = {}
+        scale_of: dict[Tensor, float] = {}
         for name, weight in network.named_parameters():
             if not weight.requires_grad:
                 continue
-            pace_of[weight] = (paces or {}).get(name.split(".")[0], 1.0)
+            scale_of[weight] = (lr_scales or {}).get(name.split(".")[0], 1.0)
             if weight.ndim == 4:
                 weight.data = weight.data.contiguous(memory_format=torch.channels_last)
             if weight.ndim == 4 and min(weight.shape[:2]) >= 8 and "head" not in name:
@@ -53,7 +56,7 @@ class Optimizer:
         self.shapes = [(len(group), *shape) for shape, group in kernels.items()]
         self.weights = [*chain(*kernels.values()), *others]
         self.sizes = [*map(math.prod, self.shapes), sum(weight.numel() for weight in others)]
-        self.paces = torch.cat([w.new_full((w.numel(),), pace_of[w]) for w in self.weights])
+        self.lr_scales = torch.cat([w.new_full((w.numel(),), scale_of[w]) for w in self.weights])
         self.steps = self.weights[0].new_zeros(())
         self.momentum = self.steps.new_zeros(sum(self.sizes))
         self.variance = self.steps.new_zeros(self.sizes[-1])
@@ -63,8 +66,8 @@ class Optimizer:
         return {"steps": self.steps, "momentum": self.momentum, "variance": self.variance}
 
     @torch.no_grad()
-    def step(self, rate: Tensor) -> None:
-        """Move every weight by about a fifth of `rate`, and clear the gradients."""
+    def step(self, learning_rate: Tensor) -> None:
+        """Move every weight by about a fifth of `learning_rate`, and clear the gradients."""
         gradient = torch.cat(
             [flat(torch.zeros_like(w) if w.grad is None else w.grad) for w in self.weights]
         )
@@ -81,7 +84,7 @@ class Optimizer:
         rest *= 0.5 * torch.rsqrt(self.variance / (1 - SMOOTHING**self.steps) + 1e-18)
         values = [flat(weight) for weight in self.weights]
         update += self.weight_decay * torch.cat(values)
-        update *= rate * self.paces
+        update *= learning_rate * self.lr_scales
         torch._foreach_sub_(values, update.split([len(each) for each in values]))
         for weight in self.weights:
             weight.grad = None

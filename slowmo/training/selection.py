@@ -1,4 +1,4 @@
-"""Judging adapted weights on frames kept out of training, and remembering the best."""
+"""Scoring adapted weights on frames kept out of training, and remembering the best."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -7,52 +7,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from slowmo.errors import SlowmoError
 from slowmo.model.network import Network
-from slowmo.training.data.crops import Shot, as_pictures
+from slowmo.training.data.crops import as_pictures
 from slowmo.training.losses.interpolation import psnr
-from slowmo.training.tasks.cycle import CHAIN, between, long_step_score
+from slowmo.training.tasks.cycle import between, long_step_score
 
-MOST_WINDOWS = 3
-LARGEST_WINDOW = (384, 512)
-HELD_SHARE = 0.25
 WIDEST_LEAD = 1.5
 MARGIN = 0.1
 """In dB. A smaller gain on so few frames is as likely to be luck."""
 CONVINCING = 1.0
-"""In dB. Below it the marks can rise while true quality falls, mostly on the last of the way."""
-
-
-def _busiest(window: Tensor) -> Tensor:
-    """The part of T x H x W x 3 frames that changes most, no larger than `LARGEST_WINDOW`."""
-    for axis, most in enumerate(LARGEST_WINDOW, 1):
-        if window.shape[axis] > most:
-            change = (window[-1].float() - window[0]).square().mean((2 - axis, 2))
-            window = window.narrow(axis, int(change.unfold(0, most, 1).sum(1).argmax()), most)
-    return window
-
-
-def split(shots: Sequence[Shot]) -> tuple[list[Shot], list[Tensor]]:
-    """The shots to train on, and a few short windows, spread over the footage, to judge on."""
-    lengths = [len(shot.frames) for shot in shots]
-    if sum(length // 3 for length in lengths) < 2:
-        raise SlowmoError(
-            "There is too little to learn from: give at least 6 frames that move, "
-            "in runs of 3 or more between cuts."
-        )
-    size = CHAIN if sum(length // CHAIN for length in lengths) >= 2 else 3
-    slots = [
-        (index, start)
-        for index, length in enumerate(lengths)
-        for start in range(0, length - size + 1, size)
-    ]
-    count = min(MOST_WINDOWS, max(1, round(HELD_SHARE * len(slots))))
-    held = [slots[(2 * number + 1) * len(slots) // (2 * count)] for number in range(count)]
-    kept = []
-    for index, (frames, _) in enumerate(shots):
-        edges = [edge for shot, start in held if shot == index for edge in (start, start + size)]
-        kept += [Shot(part, len(part)) for part in frames.tensor_split(edges)[::2] if len(part) > 2]
-    return kept, [_busiest(shots[index].frames[start : start + size]) for index, start in held]
+"""In dB. Below it the scores can rise while true quality falls, mostly on the last of the way."""
 
 
 class ValidationScores(NamedTuple):
@@ -65,7 +29,7 @@ class ValidationScores(NamedTuple):
 
 
 def estimate(long_step_gain: float, cycle_gain: float) -> float:
-    """The true gain, as far as the gains in both marks tell it."""
+    """The true gain, as far as the gains in both scores tell it."""
     # A cycle that runs far ahead has learned errors that cancel, and says nothing of quality.
     if cycle_gain - long_step_gain > WIDEST_LEAD:
         return long_step_gain
@@ -75,13 +39,13 @@ def estimate(long_step_gain: float, cycle_gain: float) -> float:
 class CheckpointSelector:
     def __init__(self, windows: Sequence[Tensor], device: torch.device) -> None:
         self.windows = [as_pictures(window.to(device))[:, None] for window in windows]
-        self.marks: list[ValidationScores] = []
+        self.scores: list[ValidationScores] = []
         self.gain = 0.0
         """The estimated gain of the best weights, which are the first until others earn it."""
         self.best: dict[str, Tensor] = {}
         self.start: dict[str, Tensor] = {}
 
-    def mark(self, network: Network) -> ValidationScores:
+    def score(self, network: Network) -> ValidationScores:
         rebuilt = []
         for window in self.windows:
             t = window.new_full((1, 1, 1, 1), 0.25)
@@ -92,18 +56,18 @@ class CheckpointSelector:
         )
 
     def _gain(self, network: Network) -> float:
-        self.marks.append(self.mark(network))
-        first, last = self.marks[0], self.marks[-1]
+        self.scores.append(self.score(network))
+        first, last = self.scores[0], self.scores[-1]
         return estimate(last.long_step - first.long_step, last.cycle - first.cycle)
 
     def __call__(self, network: Network) -> float:
-        """The mean of the first weights' marks, plus the estimated gain since."""
+        """The mean of the first weights' scores, plus the estimated gain since."""
         gain = self._gain(network)
         if not self.best or gain > max(self.gain, MARGIN):
             self.gain = gain
             self.best = {name: value.clone() for name, value in network.state_dict().items()}
             self.start = self.start or self.best
-        return fmean(self.marks[0]) + gain
+        return fmean(self.scores[0]) + gain
 
     @torch.no_grad()
     def settle(self, network: Network) -> float:

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from slowmo.device import CPU, Mode, autocast, log, out_of_memory
-from slowmo.model import kernels as fusion
+from slowmo.model import kernels
+from slowmo.model.cuda_graphs import capture
 from slowmo.training.optimizer import Optimizer
 from slowmo.training.tasks.task import Batch, TrainingTask
 
@@ -15,25 +16,25 @@ EAGER_STEPS = 3
 """Steps run plainly before capture, so that kernels are chosen by then."""
 
 
-def fastest_training_mode(device: torch.device, graphs: bool = True, kernels: bool = True) -> Mode:
-    """`graphs` and `kernels` say whether a lesson can use them on CUDA."""
+def fastest_training_mode(device: torch.device, graphs: bool = True, triton: bool = True) -> Mode:
+    """`graphs` and `triton` say whether a task can use them on CUDA."""
     if device.type != "cuda":
         return Mode(device, kernels=device == CPU)
     precision = torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float32
-    return Mode(device, precision, graphs, kernels and fusion.backend("cuda") is not None)
+    return Mode(device, precision, graphs, triton and kernels.backend("cuda") is not None)
 
 
-class Step:
+class TrainingStep:
     """Small networks spend most of an eager GPU step on launching kernels; a graph doesn't."""
 
     def __init__(self, task: TrainingTask, optimizer: Optimizer, mode: Mode, shared: bool) -> None:
         """With `shared`, gradients are averaged over torchrun's workers."""
         self.task, self.optimizer = task, optimizer
-        self.device, self.precision, self.fused = mode.device, mode.precision, mode.kernels
+        self.device, self.precision, self.use_kernels = mode.device, mode.precision, mode.kernels
         self.loss: Callable[[Batch, Tensor], Tensor] = task
         if shared:
             self.loss = DistributedDataParallel(task, find_unused_parameters=True)
-        self.rate = torch.zeros((), device=self.device)
+        self.learning_rate = torch.zeros((), device=self.device)
         self.progress = torch.zeros((), device=self.device)
         self.last_loss = torch.zeros((), device=self.device)
         self.stream = torch.cuda.Stream(self.device) if mode.graphs else None
@@ -42,16 +43,19 @@ class Step:
 
     def _run(self) -> None:
         with torch.no_grad():
-            batch = self.task.draw()
-        with autocast(self.device, self.precision), fusion.enabled(self.fused, self.device.type):
+            batch = self.task.sample_batch()
+        with (
+            autocast(self.device, self.precision),
+            kernels.enabled(self.use_kernels, self.device.type),
+        ):
             loss = self.loss(batch, self.progress)
         loss.backward()
-        self.optimizer.step(self.rate)
+        self.optimizer.step(self.learning_rate)
         self.last_loss.copy_(loss.detach())
 
-    def __call__(self, rate: float, progress: float) -> float:
+    def __call__(self, learning_rate: float, progress: float) -> float:
         try:
-            return self._take(rate, progress)
+            return self._take(learning_rate, progress)
         except RuntimeError as error:
             if self.stream is None or not out_of_memory(error):
                 raise
@@ -60,10 +64,10 @@ class Step:
         self.stream.synchronize()
         self.stream = self.graph = None
         self.task.zero_grad()
-        return self._take(rate, progress)
+        return self._take(learning_rate, progress)
 
-    def _take(self, rate: float, progress: float) -> float:
-        self.rate.fill_(rate)
+    def _take(self, learning_rate: float, progress: float) -> float:
+        self.learning_rate.fill_(learning_rate)
         self.progress.fill_(progress)
         self.taken += 1
         if self.stream is None:
@@ -75,8 +79,6 @@ class Step:
             self.stream.synchronize()
         else:
             if self.graph is None:
-                self.graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self.graph, stream=self.stream):
-                    self._run()
+                self.graph, _ = capture(self._run, self.stream)
             self.graph.replay()
         return self.last_loss.item()

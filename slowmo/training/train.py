@@ -1,6 +1,5 @@
 """`train`: a model from random weights, or from another model, on a set of clips."""
 
-import copy
 import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -13,25 +12,26 @@ from slowmo.device import CPU
 from slowmo.errors import UsageError
 from slowmo.model import checkpoint
 from slowmo.model.network import Network
-from slowmo.paths import user_path
+from slowmo.paths import Location, user_path
 from slowmo.render.options import Number
 from slowmo.training import workers
-from slowmo.training.data.crops import CropSampler, Shot, check_crop
+from slowmo.training.data.crops import CHAIN_FRAMES, CropSampler, Shot, check_crop
+from slowmo.training.data.holdout import hold_out_ends
 from slowmo.training.data.sources import open_clips
-from slowmo.training.data.steady_shots import hold_out, read_shots
+from slowmo.training.data.steady_shots import read_steady_shots
 from slowmo.training.fallback import with_cpu_fallback
-from slowmo.training.files import Location, as_paths, check_output, write_whole
-from slowmo.training.tasks.cycle import CHAIN, Cycle, Terms, long_step_score
+from slowmo.training.files import as_paths, check_output, write_whole
+from slowmo.training.tasks.cycle import Cycle, Terms, long_step_score
 from slowmo.training.tasks.supervised import Supervised
 from slowmo.training.tasks.task import TrainingTask, seeded
-from slowmo.training.trainer import ResumeCheckpoint, Schedule, Status, fit
+from slowmo.training.trainer import ResumeCheckpoint, Status, TrainingSchedule, run_training
 
 ARCHITECTURES = ("slowmo", "superslomo")
 LOSSES = ("supervised", "cc")
 DEFAULT_MINUTES = 60
-RATES = {"slowmo": 2e-3}
-OTHER_RATE = 2e-4
-"""Super SloMo has no residual steps or bounded outputs, and diverges at our network's rate."""
+LEARNING_RATES = {"slowmo": 2e-3}
+OTHER_LEARNING_RATE = 2e-4
+"""Super SloMo has no residual steps or bounded outputs, and diverges at our learning rate."""
 
 SCALES = (1.0, 0.72, 0.5)
 """Shrunk footage is sharper and less compressed than any real clip at its own size."""
@@ -69,31 +69,30 @@ def train(
     with workers.joined(device) as target:
         with seeded(seed, CPU):
             start = _starting_network(arch, model)
-        rate = RATES.get(start.architecture, OTHER_RATE) if rate is None else rate
-        schedule = Schedule(minutes, steps, rate, weight_decay=0.05, seed=seed)
+        rate = LEARNING_RATES.get(start.architecture, OTHER_LEARNING_RATE) if rate is None else rate
+        schedule = TrainingSchedule(minutes, steps, rate, weight_decay=0.05, seed=seed)
         with open_clips(paths, input_fps, warn) as clips:
             copies = 1 + sum(scale**2 for scale in SCALES)
-            shots = read_shots(clips, memory * 1e9 / copies)
+            shots = read_steady_shots(clips, memory * 1e9 / copies)
         # `batch` and `crop` count as given, so that a run can go on with another device's defaults.
         identity = _fingerprint((schedule, loss, batch, crop), start, shots)
-        bookmark = ResumeCheckpoint(output.with_name(output.name + ".resume"), identity)
+        resume = ResumeCheckpoint(output.with_name(output.name + ".resume"), identity)
 
         def learn(on: torch.device) -> tuple[Network, Status]:
             usual_batch, usual_crop = (48, 256) if on.type == "cuda" else (8, 128)
             kept, held = (
-                CropSampler(part, crop or usual_crop, on, SCALES) for part in hold_out(shots)
+                CropSampler(part, crop or usual_crop, on, SCALES) for part in hold_out_ends(shots)
             )
             if on == CPU:  # There is nothing left to fall back to.
                 shots.clear()
-            network = copy.deepcopy(start)
-            network.to(on, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network = start.copy_to(on)
             task = _task(loss, network, kept, held, batch or usual_batch)
-            return network, fit(task, schedule, bookmark, report)
+            return network, run_training(task, schedule, resume, report)
 
         network, status = with_cpu_fallback(learn, target, device)
         if workers.rank() == 0 and not status.interrupted:
             write_whole(output, checkpoint.to_bytes(network), overwrite)
-            bookmark.path.unlink(missing_ok=True)
+            resume.path.unlink(missing_ok=True)
     return status
 
 
@@ -134,6 +133,6 @@ def _task(
     if loss == "supervised":
         return Supervised(network, kept, held, batch)
     with seeded(0, held.device):
-        triplets = held.draw(torch.arange(3, device=held.device).expand(4 * batch, -1))
-    exam = partial(long_step_score, exam=triplets.transpose(0, 1).split(batch, 1))
-    return Cycle(network, kept, exam, -(-batch // (CHAIN - 1)), Terms(teacher=0))
+        triplets = held.sample(torch.arange(3, device=held.device).expand(4 * batch, -1))
+    validator = partial(long_step_score, validation_set=triplets.transpose(0, 1).split(batch, 1))
+    return Cycle(network, kept, validator, -(-batch // (CHAIN_FRAMES - 1)), Terms(teacher=0))

@@ -19,19 +19,19 @@ from slowmo.training import workers
 from slowmo.training.fallback import TRAINING
 from slowmo.training.files import write_whole
 from slowmo.training.optimizer import Optimizer
-from slowmo.training.step import Step, fastest_training_mode
+from slowmo.training.step import TrainingStep, fastest_training_mode
 from slowmo.training.tasks.task import TrainingTask, seeded
 
 SECONDS_BETWEEN_SAVES = 30
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """How long and how fast to learn. The rate rises briefly, then falls to zero at the end."""
+class TrainingSchedule:
+    """How long and how fast to learn. The learning rate warms up, then falls to zero."""
 
     minutes: float | None
     steps: int | None
-    rate: float
+    learning_rate: float
     weight_decay: float = 0.0
     checks: int = 20
     """How many times to validate along the way."""
@@ -42,14 +42,16 @@ class Schedule:
             raise UsageError("Give either --minutes or --steps, not both.")
         if not 0 < (self.minutes or self.steps or 0) < float("inf"):
             raise UsageError("--minutes and --steps must be above zero.")
-        if not 0 < self.rate <= 1:
-            raise UsageError(f"--rate must be above 0 and at most 1, not {self.rate}.")
+        if not 0 < self.learning_rate <= 1:
+            raise UsageError(f"--rate must be above 0 and at most 1, not {self.learning_rate}.")
 
     def progress(self, steps: int, seconds: float) -> float:
         return min(1.0, steps / self.steps if self.steps else seconds / 60 / (self.minutes or 1))
 
-    def rate_at(self, progress: float, steps: int) -> float:
-        return self.rate * min(max((steps + 1) / 200, progress / 0.05), (1 - progress) / 0.8, 1)
+    def learning_rate_at(self, progress: float, steps: int) -> float:
+        return self.learning_rate * min(
+            max((steps + 1) / 200, progress / 0.05), (1 - progress) / 0.8, 1
+        )
 
 
 @dataclass
@@ -109,20 +111,20 @@ def deferred_interrupts() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def fit(
+def run_training(
     task: TrainingTask,
-    schedule: Schedule,
-    bookmark: ResumeCheckpoint | None = None,
+    schedule: TrainingSchedule,
+    resume: ResumeCheckpoint | None = None,
     report: Callable[[Status], None] = lambda status: None,
 ) -> Status:
-    """Train `lesson.network` in place. `report` is called after each step."""
-    optimizer = Optimizer(task, schedule.weight_decay, task.paces)
+    """Train `task.network` in place. `report` is called after each step."""
+    optimizer = Optimizer(task, schedule.weight_decay, task.lr_scales)
     tensors = task.state_dict() | optimizer.state()
-    status = bookmark.restore(tensors) if bookmark else Status()
+    status = resume.restore(tensors) if resume else Status()
     shared = workers.together()
-    graphs = task.replayable and not shared
-    wanted = fastest_training_mode(optimizer.steps.device, graphs, task.fusable)
-    step = Step(task, optimizer, TRAINING.verified(wanted, may_use_cpu=False), shared)
+    graphs = task.use_graphs and not shared
+    wanted = fastest_training_mode(optimizer.steps.device, graphs, task.use_triton)
+    step = TrainingStep(task, optimizer, TRAINING.verified(wanted, may_use_cpu=False), shared)
 
     def validate() -> None:
         with torch.no_grad(), kernels.enabled(step.device.type == "cpu"):
@@ -138,7 +140,9 @@ def fit(
             # A step's data depends only on its number, so a resumed run sees the same.
             seed = hash((schedule.seed, status.steps, workers.rank())) % 2**32
             with seeded(seed, step.device):
-                loss = step(schedule.rate_at(status.progress, status.steps), status.progress)
+                loss = step(
+                    schedule.learning_rate_at(status.progress, status.steps), status.progress
+                )
             status.steps += 1
             status.loss += (loss - status.loss) / min(status.steps, 50)
             now = time.monotonic()
@@ -147,13 +151,13 @@ def fit(
             status.seconds += spent
             status.progress = schedule.progress(status.steps, status.seconds)
             status.interrupted = bool(interrupted) and status.progress < 1
-            # Without a bookmark this is the last chance for the latest weights to count.
-            ending = status.interrupted and not bookmark
+            # Without a resume file this is the last chance for the latest weights to count.
+            ending = status.interrupted and not resume
             if ending or status.progress >= min(1, len(status.scores) / schedule.checks):
                 validate()
             due = status.interrupted or now - saved > SECONDS_BETWEEN_SAVES
-            if bookmark and due and workers.rank() == 0:
-                bookmark.save(tensors, status)
+            if resume and due and workers.rank() == 0:
+                resume.save(tensors, status)
                 saved = now
             report(status)
     task.eval()

@@ -1,4 +1,4 @@
-"""DF-Net's geometric branch (Zou et al.): depth from one picture, and the camera's move."""
+"""DF-Net's geometric branch (Zou et al.): depth from one picture, and the camera's pose."""
 
 import math
 from itertools import pairwise
@@ -61,26 +61,28 @@ class DepthNet(nn.Module):
 
 
 class Geometry(nn.Module):
-    """Both networks and the lens, whose focal length is learned unless it is given."""
+    """Both networks and the intrinsics, whose focal length is learned unless they are given."""
 
     start: Tensor
 
-    def __init__(self, size: tuple[int, ...], shape: float, lens: Tensor | None = None) -> None:
+    def __init__(
+        self, size: tuple[int, ...], shape: float, intrinsics: Tensor | None = None
+    ) -> None:
         """For pictures of `size`. `shape` is their width over their height, as they are shown."""
         super().__init__()
         self.size = size[0], size[1]
         self.depth, self.pose = DepthNet(), PoseNet()
-        self.zoom = nn.Parameter(torch.zeros(1), requires_grad=lens is None)
-        if lens is None:
+        self.zoom = nn.Parameter(torch.zeros(1), requires_grad=intrinsics is None)
+        if intrinsics is None:
             focal = max(shape, 1) / (2 * math.tan(USUAL_FIELD_OF_VIEW / 2))
-            lens = torch.tensor([focal / shape, focal, 0.5, 0.5])
-        self.register_buffer("start", lens)
+            intrinsics = torch.tensor([focal / shape, focal, 0.5, 0.5])
+        self.register_buffer("start", intrinsics)
 
     @property
-    def lens(self) -> Tensor:
+    def intrinsics(self) -> Tensor:
         return torch.cat([self.start[:2] * (3 * self.zoom).tanh().exp(), self.start[2:]])
 
-    def forward(self, survey: EgomotionEstimate) -> tuple[Tensor, Tensor]:
-        """Each picture's disparity, and its move to the other one of its pair."""
-        disparity = self.depth(survey.pictures)
-        return disparity, self.pose(survey, disparity, self.lens)
+    def forward(self, egomotion: EgomotionEstimate) -> tuple[Tensor, Tensor]:
+        """Each picture's disparity, and its pose relative to the other one of its pair."""
+        disparity = self.depth(egomotion.pictures)
+        return disparity, self.pose(egomotion, disparity, self.intrinsics)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from slowmo.model.geometry.camera import (
     along_and_across,
-    flow_slopes,
+    flow_jacobian,
     least_squares,
     rays,
     rigid_flow,
@@ -36,11 +36,11 @@ class EgomotionEstimate(NamedTuple):
     pictures: Tensor
     flow: Tensor
     rough: Tensor
-    """The camera's move, at unit length."""
+    """The camera's relative pose, at unit length."""
     sure: Tensor
     """From 0 to 1: how far to believe the flow."""
     implied: Tensor
-    """The disparity that a pixel has if it stands still, for that move."""
+    """The disparity that a pixel has if it stands still, for that pose."""
     alone: Tensor
     """What no depth explains, so that it must move on its own."""
     overtakes: Tensor
@@ -61,8 +61,8 @@ def detail(pictures: Tensor) -> Tensor:
 
 def _reliability(pictures: Tensor, flow: Tensor) -> Tensor:
     """Flow is sure where there is detail, and the way back agrees with it."""
-    amount, astray = detail(pictures), length(forward_backward_error(flow))
-    return valid(flow) * amount / (amount + FAINT_DETAIL) / (1 + 4 * astray.square())
+    amount, error = detail(pictures), length(forward_backward_error(flow))
+    return valid(flow) * amount / (amount + FAINT_DETAIL) / (1 + 4 * error.square())
 
 
 def _sphere(count: int, device: torch.device) -> Tensor:
@@ -73,51 +73,57 @@ def _sphere(count: int, device: torch.device) -> Tensor:
 
 
 def _best_heading(
-    headings: Tensor, slopes: Tensor, flow: Tensor, weights: Tensor
+    headings: Tensor, jacobian: Tensor, flow: Tensor, weights: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Of several axes, the one along which most of a flow runs, and the turn that goes with it."""
-    outward = torch.einsum("nk,kchw->nchw", headings, slopes[:3])
-    turns = along_and_across(slopes[None, 3:], outward[:, None])
+    """Of several axes, the one along which most of a flow runs, and its rotation."""
+    outward = torch.einsum("nk,kchw->nchw", headings, jacobian[:3])
+    rotation_jacobian = along_and_across(jacobian[None, 3:], outward[:, None])
     seen = along_and_across(flow, outward)
-    turn = least_squares(slopes[None, 3:], flow, weights * (length(flow) + NOISE) ** -2)
+    axis_angle = least_squares(jacobian[None, 3:], flow, weights * (length(flow) + NOISE) ** -2)
     for tolerance in (4, 2, 1, 0.5, 0.5, 0.5):
-        along, across = (seen - (turns * turn[..., None, None, None]).sum(1)).chunk(2, 1)
+        along, across = (
+            seen - (rotation_jacobian * axis_angle[..., None, None, None]).sum(1)
+        ).chunk(2, 1)
         slack = tolerance * NOISE + 0.03 * along.abs()
         fits = 1 / (1 + (across / slack).square())
-        turn = least_squares(turns[:, :, 1:], seen[:, 1:], weights * (fits / slack).square())
-    # Small parallax is the likelier, which counts against a large turn that depth cancels.
+        axis_angle = least_squares(
+            rotation_jacobian[:, :, 1:], seen[:, 1:], weights * (fits / slack).square()
+        )
+    # Small parallax is the likelier, which counts against a large rotation that depth cancels.
     spread = along.abs() + 3 * NOISE
     likelihood = fits.square() / (slack * spread) + 0.1 / (spread + across.abs()).square()
     best = (weights * likelihood.log()).sum((1, 2, 3)).argmax()
     # Traffic shares the camera's axis but may overtake it, so the majority settles which way.
     ahead = (weights * fits * (along / NOISE).tanh())[best].sum() / weights.sum()
-    return headings[best] * (ahead - ADVANCE * headings[best, 2]).sign(), turn[best]
+    return headings[best] * (ahead - ADVANCE * headings[best, 2]).sign(), axis_angle[best]
 
 
-def _rough_move(flow: Tensor, sure: Tensor, lens: Tensor) -> Tensor:
+def _rough_pose(flow: Tensor, sure: Tensor, intrinsics: Tensor) -> Tensor:
     """By a vote among headings: descent can settle on an inside-out scene, or follow a lorry."""
     flow, weights = F.avg_pool2d(flow[:1], STRIDE), F.avg_pool2d(sure[:1], STRIDE) + 1e-6
-    places = rays(lens, flow.shape[-2:])[None]
-    slopes = STRIDE * flow_slopes(places[:, :2], places[:, 2:], lens)[0]
-    heading, turn = _best_heading(_sphere(200, flow.device)[100:], slopes, flow, weights)
+    places = rays(intrinsics, flow.shape[-2:])[None]
+    jacobian = STRIDE * flow_jacobian(places[:, :2], places[:, 2:], intrinsics)[0]
+    heading, axis_angle = _best_heading(_sphere(200, flow.device)[100:], jacobian, flow, weights)
     for reach in (0.17, 0.05):
         nearby = F.normalize(heading + reach * _sphere(40, flow.device))
-        heading, turn = _best_heading(nearby, slopes, flow, weights)
-    there, step = rotation(turn[None])[0], heading[:, None]
+        heading, axis_angle = _best_heading(nearby, jacobian, flow, weights)
+    there, step = rotation(axis_angle[None])[0], heading[:, None]
     return torch.stack([torch.cat([there, step], 1), torch.cat([there.T, -there.T @ step], 1)])
 
 
 @torch.no_grad()
-def survey(pictures: Tensor, flow: Tensor, lens: Tensor) -> EgomotionEstimate:
+def estimate_egomotion(pictures: Tensor, flow: Tensor, intrinsics: Tensor) -> EgomotionEstimate:
     """Of one pair."""
     sure = _reliability(pictures, flow)
-    rough = _rough_move(flow, sure, lens)
-    turning, stepping = (rigid_flow(0 * sure + near, rough, lens)[0] for near in (0, SMALL_STEP))
+    rough = _rough_pose(flow, sure, intrinsics)
+    turning, stepping = (
+        rigid_flow(0 * sure + near, rough, intrinsics)[0] for near in (0, SMALL_STEP)
+    )
     along, across = along_and_across(flow - turning, stepping - turning).chunk(2, 1)
-    astray, backwards = across.abs() > 3 * NOISE + 0.15 * along.abs(), along < -2 * NOISE
+    off_epipolar, backwards = across.abs() > 3 * NOISE + 0.15 * along.abs(), along < -2 * NOISE
     implied = SMALL_STEP * along / (length(stepping - turning) + 1e-3)
     # At a thing's outline its flow is mixed with that of what lies behind.
     within = F.max_pool2d((~backwards).float(), 11, 1, 5) == 0
     return EgomotionEstimate(
-        pictures, flow, rough, sure, implied, astray | backwards, within & ~astray
+        pictures, flow, rough, sure, implied, off_epipolar | backwards, within & ~off_epipolar
     )

@@ -1,10 +1,10 @@
-"""The camera's move between two frames. Batches hold first frames, then second ones."""
+"""The camera's relative pose between two frames. Batches hold first frames, then second ones."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from slowmo.model.geometry.camera import along_and_across, improve_move, rigid_flow
+from slowmo.model.geometry.camera import along_and_across, improve_pose, rigid_flow
 from slowmo.model.geometry.egomotion import NOISE, EgomotionEstimate
 from slowmo.model.slowmonet.blocks import Hourglass, length, squash
 
@@ -12,7 +12,7 @@ STRIDE = 4
 
 
 class PoseNet(nn.Module):
-    """Weighs each part of a pair by how far to trust it, then solves for the camera's move.
+    """Weighs each part of a pair by how far to trust it, then solves for the camera's pose.
 
     The paper regresses the six numbers, which takes far longer to learn than a clip allows.
     """
@@ -21,17 +21,24 @@ class PoseNet(nn.Module):
         super().__init__()
         self.trust = Hourglass(7, 1, (16, 1, 16, 1))
 
-    def forward(self, survey: EgomotionEstimate, disparity: Tensor, lens: Tensor) -> Tensor:
+    def forward(
+        self, egomotion: EgomotionEstimate, disparity: Tensor, intrinsics: Tensor
+    ) -> Tensor:
         with torch.no_grad():
-            steps = (survey.implied / disparity).where(~survey.alone, 0).clamp(min=0)
-            step = _weighted_median(steps, survey.sure * survey.implied.clamp(min=0) * (steps > 0))
-            sure = survey.sure * survey.stands_still(step) + 1e-4
-            move = torch.cat([survey.rough[..., :3], step[:, 0] * survey.rough[..., 3:]], 2)
+            steps = (egomotion.implied / disparity).where(~egomotion.alone, 0).clamp(min=0)
+            step = _weighted_median(
+                steps, egomotion.sure * egomotion.implied.clamp(min=0) * (steps > 0)
+            )
+            sure = egomotion.sure * egomotion.stands_still(step) + 1e-4
+            pose = torch.cat([egomotion.rough[..., :3], step[:, 0] * egomotion.rough[..., 3:]], 2)
         pictures, disparity, flow, sure = (
-            F.avg_pool2d(each, STRIDE) for each in (survey.pictures, disparity, survey.flow, sure)
+            F.avg_pool2d(each, STRIDE)
+            for each in (egomotion.pictures, disparity, egomotion.flow, sure)
         )
         with torch.no_grad():
-            turning, rigid = (STRIDE * rigid_flow(n * disparity, move, lens)[0] for n in (0, 1))
+            turning, rigid = (
+                STRIDE * rigid_flow(n * disparity, pose, intrinsics)[0] for n in (0, 1)
+            )
             expected = rigid - turning
             # Depth is less sure than flow, and only ever errs along the parallax.
             slack = NOISE + torch.cat([0.5 * length(expected), 0.03 * length(expected)], 1)
@@ -39,7 +46,7 @@ class PoseNet(nn.Module):
             weights = sure / (slack * (1 + length(misses).square())).square()
             nearness = (disparity / disparity.mean((2, 3), keepdim=True)).log()
         trust = 1 + 0.9 * self.trust(4 * pictures - 2, sure, squash(misses), nearness).tanh()
-        return improve_move(move, disparity, lens, flow / STRIDE, weights * trust, expected)
+        return improve_pose(pose, disparity, intrinsics, flow / STRIDE, weights * trust, expected)
 
 
 def _weighted_median(values: Tensor, weights: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""Compiled stand-ins for the steps at which torch is slow: numba on the CPU, Triton on CUDA.
+"""Compiled kernels for the steps at which torch is slow: numba on the CPU, Triton on CUDA.
 
-Each backend's `KERNELS` maps a `fusable` torch function, which defines the result, to its stand-in.
+Each backend's `KERNELS` maps a torch function, which defines the result, to its kernel.
 """
 
 import functools
@@ -20,12 +20,12 @@ Result = TypeVar("Result")
 PIXELS_THAT_REPAY_COMPILING = {"cpu": 100e6, "cuda": 2e9}
 """Making this many with torch loses about the time that the kernels take to compile."""
 
-_BACKEND: ContextVar[ModuleType | None] = ContextVar("fusion", default=None)
+_BACKEND: ContextVar[ModuleType | None] = ContextVar("kernels", default=None)
 
 
 @functools.cache
 def backend(device_type: str) -> ModuleType | None:
-    """The stand-ins for a kind of device, or None if they can't run here."""
+    """The kernels for a kind of device, or None if they can't run here."""
     if device_type not in PIXELS_THAT_REPAY_COMPILING:
         return None
     try:
@@ -36,12 +36,12 @@ def backend(device_type: str) -> ModuleType | None:
         return None
 
 
-def repaid(device_type: str, pixels: float) -> bool:
+def worth_using(device_type: str, pixels: float) -> bool:
     """Whether work of this size is quicker with the kernels, counting the wait for them."""
     if pixels >= PIXELS_THAT_REPAY_COMPILING.get(device_type, 0):
         return True
-    kernels = backend(device_type)
-    return kernels is not None and kernels.compiled()
+    module = backend(device_type)
+    return module is not None and module.is_cached()
 
 
 def active() -> bool:
@@ -60,26 +60,28 @@ def enabled(on: bool = True, device_type: str = "cpu") -> Iterator[None]:
 def _learns(argument: object) -> bool:
     if isinstance(argument, nn.Module):
         return any(map(_learns, argument.parameters()))
+    if isinstance(argument, tuple):
+        return any(map(_learns, argument))
     return isinstance(argument, Tensor) and argument.requires_grad
 
 
-def fusable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Give way to a stand-in while fusion is on, unless a gradient is needed that it lacks.
+def has_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Give way to a kernel while they are enabled, unless a gradient is needed that it lacks.
 
-    A stand-in returns NotImplemented for a case that it leaves to torch.
+    A kernel returns NotImplemented for a case that it leaves to torch.
     """
 
     plain: Callable[..., Result] = function
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Result:
-        kernels = _BACKEND.get()
-        stand_in: Any = kernels.KERNELS.get(run, function) if kernels else function
-        if hasattr(stand_in, "backward"):
-            stand_in = stand_in.apply
+        module = _BACKEND.get()
+        kernel: Any = module.KERNELS.get(run, function) if module else function
+        if hasattr(kernel, "backward"):
+            kernel = kernel.apply
         elif torch.is_grad_enabled() and any(map(_learns, arguments)):
-            stand_in = function
-        result = stand_in(*arguments)
+            kernel = function
+        result = kernel(*arguments)
         return plain(*arguments) if result is NotImplemented else result
 
     return run  # type: ignore[return-value]

@@ -7,17 +7,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.ops.compose import LAYER, Source, fades, layer_count
+from slowmo.model.ops.compose import Source
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.spline import spline_at
 
-SEAM = 0.5
+BOUNDARY_JUMP = 0.5
 """Neighbouring flows that differ by more than this many cells belong to different things."""
 
 
-def has_seams(field: Tensor, source: Source) -> bool:
+def has_boundaries(flow_t: IntermediateFlow, source: Source) -> bool:
     """Whether it is enlarged for this source. Two layers see to their own edges."""
-    enlarged = field.shape[3] < source.pixels.shape[3]
-    return enlarged and layer_count(field) == 1 and source.spline is not None
+    enlarged = flow_t.packed.shape[3] < source.pixels.shape[3]
+    return enlarged and flow_t.layers == 1 and source.spline is not None
 
 
 def _cells(cells: int, pixels: int, device: torch.device) -> list[tuple[Tensor, Tensor]]:
@@ -26,33 +27,37 @@ def _cells(cells: int, pixels: int, device: torch.device) -> list[tuple[Tensor, 
     return [(at.long(), 1 - at.frac()), ((at.long() + 1).clamp(max=cells - 1), at.frac())]
 
 
-def with_seams(plane: Tensor, first: Source, second: Source, field: Tensor) -> Tensor:
-    """One composed plane, remade along the field's seams."""
+def with_boundaries(
+    plane: Tensor, first: Source, second: Source, flow_t: IntermediateFlow
+) -> Tensor:
+    """One composed plane, remade along the motion boundaries."""
     (height, width), device = plane.shape, plane.device
-    rows, columns = _cells(field.shape[2], height, device), _cells(field.shape[3], width, device)
-    flows = F.pad(field[:, :4], (0, 1, 0, 1), "replicate")
+    grid = flow_t.packed.shape[2:]
+    rows, columns = _cells(grid[0], height, device), _cells(grid[1], width, device)
+    flows = F.pad(flow_t.flows, (0, 1, 0, 1), "replicate")
     spread = (F.max_pool2d(flows, 2, 1) + F.max_pool2d(-flows, 2, 1))[0].amax(0)
-    seam = (spread > SEAM)[rows[0][0]][:, columns[0][0]].flatten()
+    boundary = (spread > BOUNDARY_JUMP)[rows[0][0]][:, columns[0][0]].flatten()
     # A CUDA graph needs the same amount of work every time.
-    at = torch.arange(len(seam), device=device) if seam.is_cuda else seam.nonzero()[:, 0]
+    at = (
+        torch.arange(len(boundary), device=device) if boundary.is_cuda else boundary.nonzero()[:, 0]
+    )
     if not len(at):  # MPS can't sample an empty grid before torch 2.11.
         return plane
     y, x, total = at // width, at % width, plane.new_zeros(len(at))
-    across, down = width / field.shape[3], height / field.shape[2]
+    across, down = width / grid[1], height / grid[0]
     for row, row_weight in rows:
         for column, column_weight in columns:
-            cell = field[0][:, row[y], column[x]]
+            cell = flow_t._replace(packed=flow_t.packed[:, :, row[y], column[x]])
             early, late = (
-                spline_at(
-                    spline, (x + across * u)[None, None], (y + down * v)[None, None]
-                ).flatten()
-                for spline, (u, v) in ((first.spline, cell[:2]), (second.spline, cell[2:4]))
+                spline_at(spline, x + across * flow[:, :1], y + down * flow[:, 1:]).flatten()
+                for spline, flow in ((first.spline, cell.flow_t0), (second.spline, cell.flow_t1))
                 if spline is not None
             )
-            value = torch.lerp(early, late, cell[4])
-            if fades(field):
+            mask = cell.blend_mask.flatten()
+            value = torch.lerp(early, late, mask)
+            if (fade := cell.fade) is not None:
                 start, end = (source.pixels.float().flatten()[at] for source in (first, second))
-                value = torch.lerp(value, torch.lerp(start, end, cell[4]), cell[LAYER])
+                value = torch.lerp(value, torch.lerp(start, end, mask), fade.flatten())
             total += row_weight[y] * column_weight[x] * value
     pixels = plane.flatten()
-    return pixels.scatter(0, at, torch.where(seam[at], total, pixels[at])).view_as(plane)
+    return pixels.scatter(0, at, torch.where(boundary[at], total, pixels[at])).view_as(plane)

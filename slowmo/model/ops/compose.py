@@ -1,15 +1,13 @@
-"""Turning a field into a picture (eq. 7 of Reda et al.), at the sources' size."""
+"""Turning an intermediate flow into a picture (eq. 7 of Reda et al.), at the sources' size."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.spline import fit_spline, read_spline
 from slowmo.model.ops.warp import resize, resize_flow, warp
-
-LAYER = 5
-"""A layer's channels: the flows to both frames, and the second frame's share of the blend."""
 
 
 class Source(NamedTuple):
@@ -29,15 +27,9 @@ class Sampling(NamedTuple):
         return Source(pictures, fit_spline(pictures) if self.spline else None)
 
 
-def layer_count(field: Tensor) -> int:
-    return field.shape[1] // LAYER
-
-
-def fades(field: Tensor) -> bool:
-    return field.shape[1] == (LAYER + 1) * layer_count(field)
-
-
-def compose(first: Source, second: Source, field: Tensor, outside: Tensor | None = None) -> Tensor:
+def compose(
+    first: Source, second: Source, flow_t: IntermediateFlow, outside: Tensor | None = None
+) -> Tensor:
     """`outside` is the value beyond the edge, one per channel; None repeats the edge."""
     size = first.pixels.shape[-2:]
 
@@ -49,16 +41,14 @@ def compose(first: Source, second: Source, field: Tensor, outside: Tensor | None
             return warp(source.pixels, flow)
         return warp(source.pixels - outside, flow, padding="zeros") + outside
 
-    def blend(layer: Tensor) -> tuple[Tensor, Tensor]:
-        back, onward, share = layer.split([2, 2, 1], 1)
-        share = resize(share, size)
-        return torch.lerp(read(first, back), read(second, onward), share), share
+    def blend(layer: IntermediateFlow) -> tuple[Tensor, Tensor]:
+        mask = resize(layer.blend_mask, size)
+        return torch.lerp(read(first, layer.flow_t0), read(second, layer.flow_t1), mask), mask
 
-    frame, share = blend(field[:, :LAYER])
-    if layer_count(field) > 1:
-        upper, opacity = field[:, LAYER : 2 * LAYER + 1].split(LAYER, 1)
-        frame = torch.lerp(frame, blend(upper)[0], resize(opacity, size))
-    if fades(field):
-        unmoved = torch.lerp(first.pixels.float(), second.pixels.float(), share)
-        frame = torch.lerp(frame, unmoved, resize(field[:, -1:], size))
+    frame, mask = blend(flow_t.layer(0))
+    if (opacity := flow_t.opacity) is not None:
+        frame = torch.lerp(frame, blend(flow_t.layer(1))[0], resize(opacity, size))
+    if (fade := flow_t.fade) is not None:
+        unmoved = torch.lerp(first.pixels.float(), second.pixels.float(), mask)
+        frame = torch.lerp(frame, unmoved, resize(fade, size))
     return frame

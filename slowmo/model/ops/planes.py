@@ -1,4 +1,4 @@
-"""Applying a field to a frame's own planes, whatever their sizes and types."""
+"""Applying an intermediate flow to a frame's own planes, whatever their sizes and types."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,9 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from slowmo.model.kernels import fusable
-from slowmo.model.ops.boundaries import has_seams, with_seams
+from slowmo.model.kernels import has_kernel
+from slowmo.model.ops.boundaries import has_boundaries, with_boundaries
 from slowmo.model.ops.compose import Sampling, Source, compose
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 
 
 class SampleRange(NamedTuple):
@@ -29,32 +30,38 @@ def as_sources(planes: Sequence[Tensor], sampling: Sampling) -> list[Source]:
     return [sampling.source(plane[None, None]) for plane in planes]
 
 
-@fusable
+@has_kernel
 def compose_plane(
-    first: Source, second: Source, field: Tensor, peak: float, outside: Tensor | None = None
+    first: Source,
+    second: Source,
+    flow_t: IntermediateFlow,
+    peak: float,
+    outside: Tensor | None = None,
 ) -> Tensor:
     """A `peak` of 0 means floats, which are neither rounded nor limited."""
-    plane = compose(first, second, field, outside)[0, 0]
-    if has_seams(field, first):
-        plane = with_seams(plane, first, second, field)
+    plane = compose(first, second, flow_t, outside)[0, 0]
+    if has_boundaries(flow_t, first):
+        plane = with_boundaries(plane, first, second, flow_t)
     return (plane.round_().clamp_(0, peak) if peak else plane).to(first.pixels.dtype)
 
 
 def compose_planes(
     first: Sequence[Source],
     second: Sequence[Source],
-    field: Tensor,
+    flow_t: IntermediateFlow,
     sampling: Sampling,
-    kind: SampleRange,
+    sample_range: SampleRange,
 ) -> list[Tensor]:
-    """The planes that `field` describes, with the sources' shapes and types."""
+    """The planes that `flow_t` describes, with the sources' shapes and types."""
     planes = []
     for index, (start, end) in enumerate(zip(first, second, strict=True)):
         dtype = start.pixels.dtype
-        peak = 0.0 if dtype.is_floating_point else float(kind.peak or torch.iinfo(dtype).max)
-        if sampling.outside is not None and kind.rgb and index < len(sampling.outside):
-            outside = field.new_tensor((peak or 1) * sampling.outside[index])
-            planes.append(compose_plane(start, end, field, peak, outside))
+        peak = (
+            0.0 if dtype.is_floating_point else float(sample_range.peak or torch.iinfo(dtype).max)
+        )
+        if sampling.outside is not None and sample_range.rgb and index < len(sampling.outside):
+            outside = flow_t.packed.new_tensor((peak or 1) * sampling.outside[index])
+            planes.append(compose_plane(start, end, flow_t, peak, outside))
         else:
-            planes.append(compose_plane(start, end, field, peak))
+            planes.append(compose_plane(start, end, flow_t, peak))
     return planes

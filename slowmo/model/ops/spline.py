@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.kernels import fusable
+from slowmo.model.kernels import has_kernel
 from slowmo.model.ops.warp import positions, resize_flow
 
 MARGIN = 2
@@ -34,7 +34,7 @@ def inner_weight(distance: Any) -> Any:
     return 13 / 21 + distance * (1 / 14 + distance * (0.5 * distance - 1))
 
 
-@fusable
+@has_kernel
 def fit_spline(pictures: Tensor) -> Tensor:
     """The coefficients of the spline through every pixel, with the edges repeated beyond."""
     values = F.pad(pictures.float(), [MARGIN + REACH] * 4, "replicate")
@@ -46,7 +46,7 @@ def fit_spline(pictures: Tensor) -> Tensor:
     return values
 
 
-@fusable
+@has_kernel
 def read_spline(spline: Tensor, flow: Tensor) -> Tensor:
     """The spline's value where each pixel's flow ends. `flow` is at the picture's size."""
     return spline_at(spline, *positions(flow))

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.kernels import fusable
+from slowmo.model.kernels import has_kernel
 
 
 def scale_flow(flow: Tensor, x: float, y: float) -> Tensor:
@@ -22,7 +22,7 @@ def resize(picture: Tensor, size: tuple[int, ...]) -> Tensor:
     return resize_planes(picture, size)
 
 
-@fusable
+@has_kernel
 def resize_planes(pictures: Tensor, size: tuple[int, ...]) -> Tensor:
     return F.interpolate(pictures, size, mode="bilinear")
 
@@ -49,7 +49,7 @@ def warp(source: Tensor, flow: Tensor, padding: str = "border") -> Tensor:
     return bilinear(source, flow, padding == "zeros")
 
 
-@fusable
+@has_kernel
 def bilinear(source: Tensor, flow: Tensor, zeros: bool) -> Tensor:
     height, width = size = max(flow.shape[-2:], source.shape[-2:])
     x, y = positions(resize_flow(flow, size))
@@ -61,7 +61,7 @@ def bilinear(source: Tensor, flow: Tensor, zeros: bool) -> Tensor:
     return F.grid_sample(source.float(), torch.stack([x, y], -1), "bilinear", padding, False)
 
 
-@fusable
+@has_kernel
 def splat(values: Tensor, flow: Tensor) -> Tensor:
     """Carry each pixel's values along its flow, and sum what lands on each pixel."""
     batch, channels, height, width = values.shape
@@ -69,15 +69,15 @@ def splat(values: Tensor, flow: Tensor) -> Tensor:
     # Whatever leaves the frame lands in a margin that is cut off again.
     x, y = x.clamp(-1, width) + 1, y.clamp(-1, height) + 1
     left, top = x.floor(), y.floor()
-    right_share, lower_share = x - left, y - top
-    across = torch.stack([1 - right_share, right_share], 1)
-    down = torch.stack([1 - lower_share, lower_share], 1)
-    shares = (down[:, :, None] * across[:, None]).view(batch, 1, 4, -1)
+    right_weight, lower_weight = x - left, y - top
+    across = torch.stack([1 - right_weight, right_weight], 1)
+    down = torch.stack([1 - lower_weight, lower_weight], 1)
+    weights = (down[:, :, None] * across[:, None]).view(batch, 1, 4, -1)
     stride = width + 3
     corner = (top.long() * stride + left.long()).view(batch, 1, -1)
     index = torch.cat([corner, corner + 1, corner + stride, corner + stride + 1], 2)
     sums = values.new_zeros(batch, channels, (height + 3) * stride).scatter_add(
-        2, index.expand(-1, channels, -1), (values.flatten(2)[:, :, None] * shares).flatten(2)
+        2, index.expand(-1, channels, -1), (values.flatten(2)[:, :, None] * weights).flatten(2)
     )
     return sums.view(batch, channels, height + 3, stride)[..., 1 : height + 1, 1 : width + 1]
 
@@ -103,5 +103,5 @@ def inside(flow: Tensor) -> Tensor:
 def valid(flow: Tensor) -> Tensor:
     """B x 1 x h x w: whether the other frame shows a pixel too, by the forward-backward check."""
     back = warp(swap(flow), flow)
-    astray, travel = (flow + back).square(), flow.square() + back.square()
-    return inside(flow) & ((astray - 0.01 * travel).sum(1, keepdim=True) <= 0.5)
+    error, travel = (flow + back).square(), flow.square() + back.square()
+    return inside(flow) & ((error - 0.01 * travel).sum(1, keepdim=True) <= 0.5)

@@ -6,17 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from slowmo.model.kernels import fusable
+from slowmo.model.kernels import has_kernel
 
 CELL = 4
 """Pixels of the view along one side of a cell of the finest flow grid."""
 
 SLOPE = 0.1
-TILE, LEAP = 8, 12
-"""Each tile of cells shares one search window, which reaches at least LEAP cells each way."""
+TILE, WIDE_RADIUS = 8, 12
+"""Each tile of cells shares one search window, reaching at least WIDE_RADIUS cells each way."""
 
 
-@fusable
+@has_kernel
 def activated(layer: nn.Conv2d, input: Tensor, residual: bool) -> Tensor:
     hidden = layer._conv_forward(input, layer.weight, layer.bias)
     return F.leaky_relu_(hidden.add_(input) if residual else hidden, SLOPE)
@@ -39,7 +39,7 @@ def halving(inputs: int, outputs: int, kernel: int = 4) -> nn.Sequential:
     return nn.Sequential(Activated(inputs, outputs, kernel, 2, 1))
 
 
-@fusable
+@has_kernel
 def gated(read: nn.Conv2d, gate: nn.Conv2d, *evidence: Tensor) -> Tensor:
     """Two 1 x 1 convolutions, multiplied: that gives "gradient times difference", a sub-pixel cue.
 
@@ -55,9 +55,9 @@ def gated(read: nn.Conv2d, gate: nn.Conv2d, *evidence: Tensor) -> Tensor:
     return torch.addcmul(value, value, gain)
 
 
-@fusable
+@has_kernel
 def add_enlarged(hidden: Tensor, small: Tensor) -> Tensor:
-    """A stand-in may overwrite `hidden`."""
+    """A kernel may overwrite `hidden`."""
     with torch.autocast(hidden.device.type, enabled=False):  # It would widen this to float32.
         return hidden + F.interpolate(small, hidden.shape[-2:], mode="bilinear")
 
@@ -105,19 +105,19 @@ def length(flow: Tensor) -> Tensor:
     return flow.square().sum(1, keepdim=True).sqrt()
 
 
-@fusable
+@has_kernel
 def local_mean(flow: Tensor, side: int) -> Tensor:
     return F.avg_pool2d(flow, side, 1, side // 2, count_include_pad=False)
 
 
-@fusable
+@has_kernel
 def squash(flow: Tensor) -> Tensor:
     """Keep small values as they are and tame large ones, for use as a network's input."""
     return flow * torch.rsqrt(1 + flow.abs())
 
 
-@fusable
-def compare(first: Tensor, second: Tensor) -> Tensor:
+@has_kernel
+def photometric_features(first: Tensor, second: Tensor) -> Tensor:
     """Two aligned grey pictures as per-cell evidence, freed of brightness and contrast.
 
     Gives 2 CELL² + 1 channels.
@@ -130,7 +130,7 @@ def compare(first: Tensor, second: Tensor) -> Tensor:
     return torch.cat([detail * gain, difference * gain, 0.4 * energy.log() + 2], 1)
 
 
-@fusable
+@has_kernel
 def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
     """Dot each feature of `first` with those of `second` within `radius`, row by row of offsets.
 
@@ -150,19 +150,19 @@ def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
     return scores.view(batch, height, -1, window**2)[:, :, :width].permute(0, 3, 1, 2)
 
 
-@fusable
-def summarise(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
+@has_kernel
+def cost_volume_stats(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     """The scores less their mean, that mean, their peak, and the offset that they favour."""
     typical, likelihood = scores.mean(1, keepdim=True), (16 * scores).softmax(1)
     best = (offsets @ likelihood.flatten(2)).unflatten(2, scores.shape[2:]).float()
     return 3 * (scores - typical), typical, scores.amax(1, keepdim=True), best
 
 
-@fusable
+@has_kernel
 def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """For each feature of `first`, the flow to its best match in `second`, and its score."""
     batch, channels, height, width = first.shape
-    tile, margin = TILE, LEAP
+    tile, margin = TILE, WIDE_RADIUS
     window, below, beside = tile + 2 * margin, -height % tile, -width % tile
     first = F.pad(first.permute(0, 2, 3, 1), (0, 0, 0, beside, 0, below))
     second = F.pad(

@@ -9,13 +9,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.network import Features, Motion, Neighbour, Network
-from slowmo.model.ops.compose import LAYER, Sampling, layer_count
+from slowmo.model.network import Motion, Neighbour, Network
+from slowmo.model.ops.compose import Sampling
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.spline import spline_warp
 from slowmo.model.ops.warp import resize, resize_flow, warp
-from slowmo.model.slowmonet.blocks import CELL, Hourglass, compare, length, local_mean, squash
-from slowmo.model.slowmonet.flow import CONTEXT, Encoder, FlowEstimator
-from slowmo.model.slowmonet.trajectories import Curvature, carry
+from slowmo.model.slowmonet.blocks import (
+    CELL,
+    Hourglass,
+    length,
+    local_mean,
+    photometric_features,
+    squash,
+)
+from slowmo.model.slowmonet.flow import CONTEXT, Encoder, FlowEstimator, Pyramid
+from slowmo.model.slowmonet.trajectories import Curvature, forward_splat
 
 SHAPES = {
     "coarse": (64, 1, 112, 4),
@@ -27,22 +35,22 @@ SHAPES = {
 VIEW_SCALES = ((110_000, 1.5), (450_000, 1.0), (9_000_000, 0.5), (math.inf, 0.25))
 """By a frame's most pixels. In the smallest, a cell would be wider than a limb."""
 FADING_REACH = 24
-"""Motion of this many cells of the refined field halves the fading."""
+"""Motion of this many cells of the refined flow halves the fading."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Paths(Motion):
-    """A pair's motion with all that `field` needs. Batches hold first frames, then second ones."""
+    """A pair's motion, ready for any time `t`. Batches hold first frames, then second ones."""
 
     flow: Tensor
     levels: list[Tensor]
     """The flow at each level, coarsest first, for training."""
     grey: Tensor
     context: Tensor
-    priority: Tensor
+    importance: Tensor
     changed: Tensor
     """B x 1 x 2h x 2w: false at places around which the two frames are the same."""
-    bend: Tensor | None = None
+    acceleration: Tensor | None = None
 
 
 class SlowmoNet(Network):
@@ -74,14 +82,17 @@ class SlowmoNet(Network):
         rows, columns = (max(4, round(side * scale / CELL)) for side in (height, width))
         return CELL * rows, CELL * columns
 
-    def encode(self, view: Tensor) -> Features:
+    def encode(self, view: Tensor) -> Pyramid:
         return self.encoder(view)
 
-    def match(self, first: Features, second: Features) -> Paths:
+    def match(self, first: Pyramid, second: Pyramid) -> Paths:
         levels, context = self.estimator(first, second)
-        grey, colour = torch.cat([first[0], second[0]]), torch.cat([first[1], second[1]])
-        recoloured = (first[1] - second[1]).abs().amax(1, keepdim=True) / 4
-        change = F.avg_pool2d((first[0] - second[0]).abs(), CELL // 2)
+        grey, colour = (
+            torch.cat([first.grey, second.grey]),
+            torch.cat([first.colour, second.colour]),
+        )
+        recoloured = (first.colour - second.colour).abs().amax(1, keepdim=True) / 4
+        change = F.avg_pool2d((first.grey - second.grey).abs(), CELL // 2)
         change = torch.maximum(F.max_pool2d(change, 3, 1, 1), F.interpolate(recoloured, None, 2))
         return Paths(
             first if self.training else (),
@@ -90,36 +101,40 @@ class SlowmoNet(Network):
             levels=levels if self.training else [],
             grey=grey,
             context=torch.cat([context, colour], 1),
-            priority=torch.exp(5 * torch.tanh(0.4 * context[:, :1])),
+            importance=torch.exp(5 * torch.tanh(0.4 * context[:, :1])),
             changed=change > 0.4 / 255,
         )
 
-    def bend(self, motion: Motion, before: Neighbour | None, after: Neighbour | None) -> Motion:
+    def with_acceleration(
+        self, motion: Motion, before: Neighbour | None, after: Neighbour | None
+    ) -> Motion:
         if before is None and after is None:
             return motion
         paths = cast(Paths, motion)
-        return replace(paths, bend=self.curvature(paths.flow, before, after))
+        return replace(paths, acceleration=self.curvature(paths.flow, before, after))
 
-    def field(self, motion: Motion, t: Tensor, quality: str = "balanced") -> Tensor:
+    def intermediate_flow(
+        self, motion: Motion, t: Tensor, quality: str = "balanced"
+    ) -> IntermediateFlow:
         paths = cast(Paths, motion)
-        field = self.stages(paths, t, polish=quality == "best")[-1]
-        return field if self.training else self.steadied(paths, field)
+        flow_t = self.stages(paths, t, polish=quality == "best")[-1]
+        return flow_t if self.training else self.steadied(paths, flow_t)
 
-    def steadied(self, motion: Motion, field: Tensor) -> Tensor:
+    def steadied(self, motion: Motion, flow_t: IntermediateFlow) -> IntermediateFlow:
         changed = cast(Paths, motion).changed
-        short = min(1, field.shape[-1] / changed.shape[-1])
-        changed = F.interpolate(changed.float(), field.shape[-2:])
+        short = min(1, flow_t.packed.shape[-1] / changed.shape[-1])
+        changed = F.interpolate(changed.float(), flow_t.packed.shape[-2:])
         # A long flow there is something else passing over, and stays.
-        keep = field[:, :4].abs().amax(1, keepdim=True) > short * (1 - 0.99 * changed)
-        for layer in range(0, LAYER * layer_count(field), LAYER):
-            field[:, layer : layer + 4] *= keep
-        return field
+        keep = flow_t.flows.abs().amax(1, keepdim=True) > short * (1 - 0.99 * changed)
+        for index in range(flow_t.layers):
+            flow_t.layer(index).flows.mul_(keep)
+        return flow_t
 
-    def stages(self, paths: Paths, t: Tensor, polish: bool) -> list[Tensor]:
-        """The field as carried to time `t`, as refined and, if asked for, as polished."""
-        flows, arrivals = carry(paths.flow, paths.bend, paths.priority, t)
+    def stages(self, paths: Paths, t: Tensor, polish: bool) -> list[IntermediateFlow]:
+        """The flow as splatted to time `t`, as refined and, if asked for, as polished."""
+        flows, arrivals = forward_splat(paths.flow, paths.acceleration, paths.importance, t)
         time = t.expand_as(flows[:, :1])
-        carried = torch.cat([flows, time], 1)
+        splatted = IntermediateFlow.pack(flows, time)
         guess = flows.detach()
         evidence = [
             squash(2 * arrivals),
@@ -127,43 +142,45 @@ class SlowmoNet(Network):
             length(squash(guess[:, 2:] - guess[:, :2])) / 2,
             4 * time - 2,
         ]
-        refined, share = self._refine(paths, t, flows, arrivals[:, :4], evidence)
+        refined, logit = self._refine(paths, t, flows, arrivals[:, :4], evidence)
         if not polish:
-            return [carried, refined]
-        return [carried, refined, self._polish(paths, t, refined[:, :4], share, evidence)]
+            return [splatted, refined]
+        return [splatted, refined, self._polish(paths, t, refined.flows, logit, evidence)]
 
     def _refine(
         self, paths: Paths, t: Tensor, flows: Tensor, disagreement: Tensor, evidence: list[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """The field at half the view's size, and its blend's share as a logit."""
+    ) -> tuple[IntermediateFlow, Tensor]:
+        """The flow at half the view's size, and its blend mask as a logit."""
         update = F.pixel_shuffle(self.refiner(*evidence, *aligned(paths, flows.detach(), warp)), 2)
-        residual, borrow, lean, stop, share, fade = update.split([4, 2, 1, 1, 1, 1], 1)
+        residual, borrow, lean, stop, logit, fade = update.split([4, 2, 1, 1, 1, 1], 1)
         flows, disagreement = warp(2 * torch.cat([flows, disagreement], 1), 2 * borrow).chunk(2, 1)
         flows = flows + 0.5 * lean.tanh() * disagreement + reach(t) * residual
         flows = flows * torch.sigmoid(6 - 2 * stop)
-        share = 2 * share + torch.logit(t, 1e-4)
+        logit = 2 * logit + torch.logit(t, 1e-4)
         # Far from where it started, a thing would fade to what lies behind it, and look like glass.
         travel = length((flows[:, 2:] - flows[:, :2]).detach()) / FADING_REACH
         fade = torch.tanh(fade / 2) / (1 + travel.square())
-        return torch.cat([flows, share.sigmoid(), fade], 1), share
+        return IntermediateFlow.pack(flows, logit.sigmoid(), fade=fade), logit
 
     def _polish(
-        self, paths: Paths, t: Tensor, flows: Tensor, share: Tensor, evidence: list[Tensor]
-    ) -> Tensor:
-        """A field of two layers, at the view's size."""
+        self, paths: Paths, t: Tensor, flows: Tensor, logit: Tensor, evidence: list[Tensor]
+    ) -> IntermediateFlow:
+        """Two layers, at the view's size."""
         speed = (flows[:, 2:] - flows[:, :2]).detach()
         relief = squash(speed - local_mean(speed, 5))
-        detail = F.pixel_unshuffle(torch.cat([relief, 4 * (share.sigmoid() - t)], 1).detach(), 2)
+        detail = F.pixel_unshuffle(torch.cat([relief, 4 * (logit.sigmoid() - t)], 1).detach(), 2)
         update = self.polisher(*evidence, *aligned(paths, flows.detach(), spline_warp), detail)
         parts = F.pixel_shuffle(update, CELL).split([4, 2, 1, 4, 1, 1, 1], 1)
-        residual, borrow, first_share, apart, second_share, opacity, fade = parts
+        residual, borrow, lower_logit, apart, upper_logit, opacity, fade = parts
         flows = warp(2 * flows, 2 * borrow) + reach(t) * residual
-        share = resize(share, residual.shape[-2:])
+        logit = resize(logit, residual.shape[-2:])
         # Two layers that start a little apart learn to cover two motions, or a doubtful one.
         apart = reach(t) * (apart + 0.05)
-        lower = flows - apart, (share + 2 * first_share).sigmoid()
-        upper = flows + apart, (share + 2 * second_share).sigmoid()
-        return torch.cat([*lower, *upper, 0.5 + opacity.tanh(), torch.tanh(fade / 2)], 1)
+        lower = flows - apart, (logit + 2 * lower_logit).sigmoid()
+        upper = flows + apart, (logit + 2 * upper_logit).sigmoid()
+        return IntermediateFlow.pack(
+            *lower, *upper, 0.5 + opacity.tanh(), fade=torch.tanh(fade / 2)
+        )
 
 
 def reach(t: Tensor) -> Tensor:
@@ -175,4 +192,4 @@ def aligned(paths: Paths, flows: Tensor, read: Callable[..., Tensor]) -> list[Te
     """Both frames as seen through `flows`: their context, and how well their pixels agree."""
     flows = torch.cat(flows.chunk(2, 1))
     context = warp(paths.context, resize_flow(flows, paths.context.shape[-2:]), padding="zeros")
-    return [*context.chunk(2), compare(*read(paths.grey, flows).chunk(2))]
+    return [*context.chunk(2), photometric_features(*read(paths.grey, flows).chunk(2))]

@@ -1,9 +1,10 @@
-"""Where pixels are between two frames: curved paths, and the flows carried along them."""
+"""Where pixels are between two frames: curved paths, and the flows splatted along them."""
 
 import torch
 from torch import Tensor, nn
 
 from slowmo.model.network import Neighbour
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.warp import forward_backward_error, resize, splat, swap, warp
 from slowmo.model.slowmonet.blocks import Hourglass, local_mean
 
@@ -25,7 +26,7 @@ class Curvature(nn.Module):
         self.gates = Hourglass(25 + 5 + 5, 8, shape)
 
     def forward(self, flow: Tensor, before: Neighbour | None, after: Neighbour | None) -> Tensor:
-        """Returns each path's bend near its own frame and near the other one: 2B x 4 x h x w."""
+        """Each path's acceleration near its own frame and near the other one: 2B x 4 x h x w."""
         grid = flow.shape[-2:]
         size = ((grid[0] + 1) // 2, (grid[1] + 1) // 2)
         flow = resize(flow.detach(), size)
@@ -55,34 +56,40 @@ class Curvature(nn.Module):
         return resize((gates * pairs[:, None, :4]).sum(2).flatten(1, 2), grid)
 
 
-def carry(flow: Tensor, bend: Tensor | None, priority: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
-    """Move both frames' flows along their paths to time `t`. Higher `priority` lands in front.
+def forward_splat(
+    flow: Tensor, acceleration: Tensor | None, importance: Tensor, t: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Move both frames' flows along their paths to time `t`. Higher `importance` lands in front.
 
     Returns the flows from time `t` to both frames (B x 4), and evidence on them (B x 8): how
-    the two frames' accounts differ, and how many pixels, of what priority, each one sent.
+    the two frames' accounts differ, and how many pixels, of what importance, each one sent.
     """
     elapsed = torch.cat([t, 1 - t])
     moved = elapsed * flow
-    if bend is not None:
-        moved = moved - elapsed * (1 - elapsed) * torch.lerp(bend[:, :2], bend[:, 2:], elapsed)
+    if acceleration is not None:
+        moved = moved - elapsed * (1 - elapsed) * torch.lerp(
+            acceleration[:, :2], acceleration[:, 2:], elapsed
+        )
     back, onward = (-moved).chunk(2), (flow - moved).chunk(2)
     ends = torch.cat([torch.cat([back[0], onward[0]], 1), torch.cat([onward[1], back[1]], 1)])
-    landed = splat(torch.cat([ends * priority, priority, torch.ones_like(priority)], 1), moved)
+    landed = splat(
+        torch.cat([ends * importance, importance, torch.ones_like(importance)], 1), moved
+    )
     # Where nothing lands, the flow that started there is the best guess.
     sums, weights = landed[:, :4] + 1e-4 * ends, landed[:, 4:5] + 1e-4
-    shares = ((1 - elapsed) * sums).chunk(2), ((1 - elapsed) * weights).chunk(2)
-    merged = (shares[0][0] + shares[0][1]) / (shares[1][0] + shares[1][1])
+    weighted = ((1 - elapsed) * sums).chunk(2), ((1 - elapsed) * weights).chunk(2)
+    merged = (weighted[0][0] + weighted[0][1]) / (weighted[1][0] + weighted[1][1])
     from_first, from_second = (sums / weights).chunk(2)
     arrivals = torch.cat([landed[:, 5:].clamp(max=3) - 1, 0.25 * weights.log()], 1)
     return merged, torch.cat([from_first - from_second, *arrivals.chunk(2)], 1)
 
 
-def continuation(backward: Tensor, overshoot: float) -> Tensor:
-    """The field that carries the second frame on, by `overshoot` times the pair's duration."""
+def continuation(backward: Tensor, overshoot: float) -> IntermediateFlow:
+    """The flow that carries the second frame on, by `overshoot` times the pair's duration."""
     moved = -overshoot * backward
     # With no later frame to say what is in front, the faster thing is the likelier one.
     speed = (moved - moved.mean((2, 3), keepdim=True)).norm(dim=1, keepdim=True)
-    priority = speed.clamp(max=4).exp()
-    landed = splat(torch.cat([-moved * priority, priority], 1), moved)
+    importance = speed.clamp(max=4).exp()
+    landed = splat(torch.cat([-moved * importance, importance], 1), moved)
     flow = (landed[:, :2] - 0.01 * moved) / (landed[:, 2:] + 0.01)
-    return torch.cat([flow, flow, torch.ones_like(flow[:, :1])], 1)
+    return IntermediateFlow.pack(torch.cat([flow, flow], 1), torch.ones_like(flow[:, :1]))

@@ -1,7 +1,7 @@
 """Real frames kept on the training device, and random crops from them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -9,8 +9,13 @@ from torch import Tensor
 
 from slowmo.errors import UsageError
 
+Item = TypeVar("Item")
+
 CROP_MULTIPLE = 32
 """A crop must halve evenly at each level of a network's pyramid."""
+
+CHAIN_FRAMES = 5
+"""Frames in a row: the fewest that give every stage a neighbouring pair to curve by."""
 
 CANDIDATES = 3
 """Crops looked at for each one kept, to favour those in which something moves."""
@@ -33,6 +38,11 @@ def check_crop(crop: int) -> None:
 def fitting_crop(crop: int, side: int) -> int:
     """At most `crop`, and within frames whose shorter side is `side` if any crop is."""
     return min(crop, max(1, side // CROP_MULTIPLE) * CROP_MULTIPLE)
+
+
+def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
+    count = min(count, len(items))
+    return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
 
 
 def pick(weights: Tensor, count: int) -> Tensor:
@@ -89,10 +99,10 @@ class CropSampler:
         self.weights = torch.tensor(weights, device=device)
         self.longest = max(len(frames) for frames, _ in shots)
 
-    def draw(self, steps: Tensor, pan: float = 0.0) -> Tensor:
+    def sample(self, steps: Tensor, pan: float = 0.0) -> Tensor:
         """Crops of the frames `steps` (N x K, rising from 0) after a random one: N x K x 3 x S x S.
 
-        They are mirrored, transposed and reversed in time at random. A share `pan` of them get
+        They are mirrored, transposed and reversed in time at random. A fraction `pan` of them get
         an even camera move added.
         """
         count, device, crop = len(steps), self.device, self.crop

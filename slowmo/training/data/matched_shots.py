@@ -38,7 +38,7 @@ def _even_runs(
         pace = span.duration
 
 
-def read_runs(
+def read_matched_shots(
     clips: Sequence[Clip], network: Network, device: torch.device | str, pixels: float = MOST_PIXELS
 ) -> list[Shot]:
     """Shots at the size at which `network` analyses them, from all over each clip."""

@@ -13,6 +13,7 @@ from torch import Tensor
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame, PixelFormat
 from slowmo.media.clip import Clip, StreamInfo
+from slowmo.media.read.folders import walk
 from slowmo.render.options import Number, parse_rate
 from slowmo.render.view import rgb_view
 from slowmo.timeline import ZERO
@@ -55,23 +56,20 @@ def _open(path: Path, rate: Fraction, cleanup: ExitStack) -> Clip:
 
 
 def _search(
-    folder: Path, rate: Fraction, cleanup: ExitStack, warn: Callable[[str], None]
+    root: Path, rate: Fraction, cleanup: ExitStack, warn: Callable[[str], None]
 ) -> Iterator[Clip]:
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    files = [entry for entry in entries if entry.suffix == ARRAY_SUFFIX]
-    images = []
-    if not files and any(entry.is_file() for entry in entries):
-        from slowmo.media.read.images import image_files
+    for folder, _, files in walk(root):
+        paths = [file for file in files if file.suffix == ARRAY_SUFFIX]
+        if files and not paths:
+            from slowmo.media.read.images import image_files
 
-        images = image_files(folder)
-        files = sorted({entry for entry in entries if entry.is_file()} - set(images))
-    for path in [folder] * (len(images) > 2) + files:
-        try:
-            yield _open(path, rate, cleanup)
-        except SlowmoError as error:
-            warn(f"Skipped: {error}")
-    for entry in filter(Path.is_dir, entries):
-        yield from _search(entry, rate, cleanup, warn)
+            images = image_files(folder)
+            paths = [folder] * (len(images) > 2) + sorted(set(files) - set(images))
+        for path in paths:
+            try:
+                yield _open(path, rate, cleanup)
+            except SlowmoError as error:
+                warn(f"Skipped: {error}")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Turning clips into shots for `train`, and keeping some frames back to validate on."""
+"""Turning clips into shots for `train`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,13 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.errors import SlowmoError
 from slowmo.media.clip import Clip
 from slowmo.training.data.crops import Shot
 from slowmo.training.data.sources import ArrayClip, Size, allot, as_bytes, excerpts, length_of
 
 SHORT_SIDE = 540
-LONG_SHOT, HELD_FRAMES = 100, 9
 EXCERPT_FRAMES = 150
 
 
@@ -52,7 +50,7 @@ def _decoded(clip: Clip, count: int) -> Iterator[Tensor]:
         yield frames[:filled]
 
 
-def read_shots(clips: Sequence[Clip], budget_bytes: float) -> list[Shot]:
+def read_steady_shots(clips: Sequence[Clip], budget_bytes: float) -> list[Shot]:
     """Arrays are used whole and as they are; the other clips share the budget."""
     lengths = [0 if isinstance(clip, ArrayClip) else length_of(clip) for clip in clips]
     counts = allot(lengths, [3 * h * w for h, w in map(_capped, clips)], budget_bytes)
@@ -64,28 +62,3 @@ def read_shots(clips: Sequence[Clip], budget_bytes: float) -> list[Shot]:
         total = sum(len(run) for run in runs)
         shots += [Shot(run, len(run) / total**0.6) for run in runs]
     return shots
-
-
-def hold_out(shots: Sequence[Shot]) -> tuple[list[Shot], list[Shot]]:
-    """The frames to train on, and the frames to validate on.
-
-    Long shots give up their ends. Without any, the longest tenth give up theirs, or go whole.
-    """
-    lengths = [len(shot.frames) for shot in shots]
-    if sum(length // 3 for length in lengths) < 2:
-        raise SlowmoError(
-            "There is too little to learn from: give at least 6 frames of steady motion, "
-            "or more --memory if the clips are many."
-        )
-    givers = {index for index, length in enumerate(lengths) if length >= LONG_SHOT}
-    longest_first = sorted(range(len(shots)), key=lambda index: -lengths[index])
-    givers = givers or set(longest_first[: 1 + len(shots) // 10])
-    kept, held = [], []
-    for index, (frames, weight) in enumerate(shots):
-        rest = len(frames)
-        if index in givers:
-            rest = 0 if rest < 6 else rest - min(HELD_FRAMES, max(3, rest // 4))
-            held.append(Shot(frames[rest:]))
-        if rest:
-            kept.append(Shot(frames[:rest], weight))
-    return kept, held

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from slowmo.model.geometry.camera import rigid_flow
 from slowmo.model.geometry.depth import Geometry
-from slowmo.model.geometry.egomotion import EgomotionEstimate, survey
+from slowmo.model.geometry.egomotion import EgomotionEstimate, estimate_egomotion
 from slowmo.model.network import Network
 from slowmo.model.ops.warp import (
     forward_backward_error,
@@ -34,15 +35,15 @@ from slowmo.training.losses.geometry import (
 from slowmo.training.losses.interpolation import psnr
 from slowmo.training.tasks.task import Batch, TrainingTask
 
-RATE = 4e-3
-FLOW_RATE = 1.5e-4
+LEARNING_RATE = 4e-3
+FLOW_LEARNING_RATE = 1.5e-4
 CROP = 128
 SCALES = (1, 2, 4)
 MASKS_FROM = 0.2
 """Until this far into a run, depth is too rough for its masks to mean anything."""
 FLOW_FROM = 0.5
 """And until this far, too rough to teach the flow network."""
-EXAM_PAIRS = 4
+VALIDATION_PAIRS = 4
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,18 @@ class JointTerms:
 PAPER = JointTerms()
 
 
+class JointBatch(NamedTuple):
+    pairs: EgomotionEstimate
+    crop: Tensor
+    """Of the first pair's frames, which are of `size`; its top left is at `corner`."""
+    corner: list[int]
+    size: tuple[int, ...]
+
+
 class Joint(TrainingTask):
     """A step trains depth on whole, small pairs, and flow on a full-size crop of the first."""
 
-    replayable = False
+    use_graphs = False
 
     def __init__(
         self,
@@ -75,33 +84,34 @@ class Joint(TrainingTask):
         super().__init__(network)
         self.geometry, self.terms, self.flow_terms = geometry, terms, flow_terms
         self.frames = [pair.frames for pair in pairs]
-        self.surveys = [survey(pair.small, pair.flow, geometry.lens) for pair in pairs]
+        self.egomotions = [
+            estimate_egomotion(pair.small, pair.flow, geometry.intrinsics) for pair in pairs
+        ]
         self.count = 1 if self.frames[0].is_cpu else 8
-        self.paces = {"network": FLOW_RATE / RATE}
+        self.lr_scales = {"network": FLOW_LEARNING_RATE / LEARNING_RATE}
 
-    def _stacked(self, surveys: Sequence[EgomotionEstimate]) -> EgomotionEstimate:
+    def _stacked(self, egomotions: Sequence[EgomotionEstimate]) -> EgomotionEstimate:
         return EgomotionEstimate(
-            *(torch.stack(each, 1).flatten(0, 1) for each in zip(*surveys, strict=True))
+            *(torch.stack(each, 1).flatten(0, 1) for each in zip(*egomotions, strict=True))
         )
 
-    def draw(self) -> Batch:
+    def sample_batch(self) -> JointBatch:
         indices = torch.randint(len(self.frames), (self.count,)).tolist()
         frames = self.frames[indices[0]]
         size = torch.tensor(frames.shape[1:3])
         side = fitting_crop(CROP, int(size.min()))
         top, left = corner = (torch.rand(2) * (size - side + 1).clamp(min=0)).long()
         crop = as_pictures(frames[:, top : top + side, left : left + side])
-        return crop, corner, size, *self._stacked([self.surveys[index] for index in indices])
+        pairs = self._stacked([self.egomotions[index] for index in indices])
+        return JointBatch(pairs, crop, corner.tolist(), frames.shape[1:3])
 
-    def forward(self, batch: Batch, progress: Tensor) -> Tensor:
+    def forward(self, batch: JointBatch, progress: Tensor) -> Tensor:
+        pairs, crop, (top, left), size = batch
         # Half precision can't tell apart the rays of neighbouring pixels.
         with torch.autocast(progress.device.type, enabled=False):
-            loss, rigid, trusted = self.depth_loss(
-                EgomotionEstimate(*batch[3:]), bool(progress > MASKS_FROM)
-            )
+            loss, rigid, trusted = self.depth_loss(pairs, bool(progress > MASKS_FROM))
             if progress <= FLOW_FROM:
                 return loss
-            crop, (top, left), size = batch[0], batch[1].tolist(), tuple(batch[2].tolist())
             window = ..., slice(top, top + crop.shape[2]), slice(left, left + crop.shape[3])
             rigid = resize_flow(rigid[:: self.count], size)[window]
             trusted = resize(trusted[:: self.count].float(), size)[window] > 0.99
@@ -110,16 +120,16 @@ class Joint(TrainingTask):
     def depth_loss(self, pair: EgomotionEstimate, masks: bool) -> tuple[Tensor, Tensor, Tensor]:
         """The loss, the rigid flow, and where that may be trusted."""
         terms, pictures = self.terms, pair.pictures
-        disparity, move = self.geometry(pair)
-        rigid, carried = rigid_flow(disparity, move, self.geometry.lens)
-        step = move[..., 3].detach().norm(dim=1).view(-1, 1, 1, 1)
+        disparity, pose = self.geometry(pair)
+        rigid, reprojected = rigid_flow(disparity, pose, self.geometry.intrinsics)
+        step = pose[..., 3].detach().norm(dim=1).view(-1, 1, 1, 1)
         trusted = (valid(rigid) if masks else inside(rigid)) & pair.stands_still(step)
         loss = terms.smoothness * roughness(disparity, pictures)
         for scale in SCALES:
             smaller, mask = (F.avg_pool2d(each.float(), scale) for each in (pictures, trusted))
             error = census_error(smaller, F.avg_pool2d(rigid, scale) / scale)
             loss = loss + terms.photometric * masked_mean(error, mask) / len(SCALES)
-        mismatch = depth_mismatch(disparity, carried, rigid)
+        mismatch = depth_mismatch(disparity, reprojected, rigid)
         loss = loss + terms.forward_backward * masked_mean(mismatch, trusted)
         apart = distance(rigid - pair.flow)
         loss = loss + terms.cross_task * masked_mean(apart, trusted * pair.sure)
@@ -141,28 +151,28 @@ class Joint(TrainingTask):
 
     def validate(self) -> float:
         """How well the rigid flow rebuilds one frame from the other, on pairs that it trains on."""
-        pair = self._stacked(self.surveys[:: -(-len(self.surveys) // EXAM_PAIRS)])
-        disparity, move = self.geometry(pair)
-        rigid, _ = rigid_flow(disparity, move, self.geometry.lens)
+        pair = self._stacked(self.egomotions[:: -(-len(self.egomotions) // VALIDATION_PAIRS)])
+        disparity, pose = self.geometry(pair)
+        rigid, _ = rigid_flow(disparity, pose, self.geometry.intrinsics)
         return psnr(warp(swap(pair.pictures), rigid), pair.pictures).mean().item()
 
 
 class Alongside(TrainingTask):
-    """Another lesson, with the same network learning from depth too. Only the other is scored."""
+    """Another task, with the same network learning from depth too. Only the other is scored."""
 
-    replayable = False
+    use_graphs = False
 
-    def __init__(self, main: TrainingTask, joint: Joint, rate: float) -> None:
+    def __init__(self, main: TrainingTask, joint: Joint, learning_rate: float) -> None:
         super().__init__(main.network)
         self.main, self.joint = main, joint
-        self.paces = {"joint": RATE / rate}
+        self.lr_scales = {"joint": LEARNING_RATE / learning_rate}
 
-    def draw(self) -> Batch:
-        return *self.main.draw(), *self.joint.draw()
+    def sample_batch(self) -> Batch:
+        return self.main.sample_batch(), self.joint.sample_batch()
 
     def forward(self, batch: Batch, progress: Tensor) -> Tensor:
-        split = -3 - len(EgomotionEstimate._fields)
-        loss: Tensor = self.main(batch[:split], progress) + self.joint(batch[split:], progress)
+        main, joint = batch
+        loss: Tensor = self.main(main, progress) + self.joint(joint, progress)
         return loss
 
     def validate(self) -> float:

@@ -16,14 +16,14 @@ from slowmo.model.network import Network
 from slowmo.model.ops.warp import forward_backward_error, resize_flow, valid
 from slowmo.model.slowmonet.blocks import length
 from slowmo.model.slowmonet.flow import luma
-from slowmo.training.data.crops import Shot, as_pictures, rescaled
+from slowmo.training.data.crops import Shot, as_pictures, evenly_spaced, rescaled
 
 GAPS = (1, 2, 4, 8)
 PROBES = 5
 MOST_PAIRS = 48
 FAINTEST, AMPLE = 0.1, 0.2
 """Parallax, in pixels of the depth network's picture."""
-STILL_SHARE = 0.4
+STILL_FRACTION = 0.4
 """If this much of a picture stays put, whatever else moves is not the camera's doing."""
 
 
@@ -51,8 +51,10 @@ def pair_flow(network: Network, pictures: Tensor) -> Tensor:
 def baseline(network: Network, frames: Tensor) -> Baseline:
     frames = frames.to(next(network.parameters()).device)
     size = depth_size(*frames.shape[1:3])
-    fuse = frames.is_cpu and network.architecture == "slowmo" and kernels.repaid("cpu", 0)
-    with kernels.enabled(fuse):
+    use_kernels = (
+        frames.is_cpu and network.architecture == "slowmo" and kernels.worth_using("cpu", 0)
+    )
+    with kernels.enabled(use_kernels):
         flow = pair_flow(network, as_pictures(frames))
     return Baseline(frames, as_pictures(rescaled(frames, size)), resize_flow(flow, size))
 
@@ -61,16 +63,16 @@ def parallax(pair: Baseline) -> float:
     """How far the typical pixel strays from where any turn or zoom of the camera would put it."""
     flow = pair.flow[:1]
     usable = valid(pair.flow)[:1] & (detail(luma(pair.small[:1])) > FAINT_DETAIL)
-    if not usable.any() or (length(flow)[usable] < FAINTEST).float().mean() > STILL_SHARE:
+    if not usable.any() or (length(flow)[usable] < FAINTEST).float().mean() > STILL_FRACTION:
         return 0.0
     x, y, one = rays(flow.new_tensor([1, 1, 0.5, 0.5]), flow.shape[-2:])
     # Turns and zooms give flows that are quadratic in the place, or as good as.
     terms = torch.stack([one, x, y, x * x, x * y, y * y])
-    slopes = torch.cat([torch.stack([terms, 0 * terms], 1), torch.stack([0 * terms, terms], 1)])
+    jacobian = torch.cat([torch.stack([terms, 0 * terms], 1), torch.stack([0 * terms, terms], 1)])
     weights = usable.float()
     for _ in range(8):
-        step = least_squares(slopes[None], flow, weights)
-        miss = length(flow - torch.einsum("bk,kchw->bchw", step, slopes))
+        step = least_squares(jacobian[None], flow, weights)
+        miss = length(flow - torch.einsum("bk,kchw->bchw", step, jacobian))
         typical = miss[usable].median()
         weights = usable / (1 + (miss / (typical + 1e-3)).square())
     # Flow's own errors stray too, about as far as its way back misses.
@@ -84,8 +86,7 @@ def _spread(shots: Sequence[Shot], gap: int, count: int) -> list[Tensor]:
         for frames, _ in shots
         for start in range(len(frames) - gap)
     ]
-    count = min(count, len(pairs))
-    return [pairs[(2 * number + 1) * len(pairs) // (2 * count)] for number in range(count)]
+    return evenly_spaced(pairs, count)
 
 
 def baselines(network: Network, shots: Sequence[Shot], most: int = MOST_PAIRS) -> list[Baseline]:

@@ -22,21 +22,21 @@ def _floating(nearness: Tensor, alone: Tensor) -> Tensor:
     return (nearness - footing).abs().mean()
 
 
-def _misshapen(nearness: Tensor, survey: EgomotionEstimate) -> Tensor:
+def _misshapen(nearness: Tensor, egomotion: EgomotionEstimate) -> Tensor:
     """What overtakes the camera has its parallax reversed, which gives its depth up to a scale."""
-    weights = survey.sure * survey.overtakes
-    apart = nearness - (survey.implied.abs() + 1e-6).log()
+    weights = egomotion.sure * egomotion.overtakes
+    apart = nearness - (egomotion.implied.abs() + 1e-6).log()
     scale = (apart * weights).sum((2, 3), True) / (weights.sum((2, 3), True) + 1e-6)
     return (weights * (apart - scale).abs()).mean()
 
 
-def prior_loss(disparity: Tensor, survey: EgomotionEstimate, trusted: Tensor) -> Tensor:
+def prior_loss(disparity: Tensor, egomotion: EgomotionEstimate, trusted: Tensor) -> Tensor:
     nearness, usual = disparity.log(), usual_disparity(disparity)
     apart = nearness - usual.log()
-    scale = masked_mean(apart, (trusted * survey.sure + 0.01) * (usual > 1.3))
-    unusual = ((apart - scale).square() * (~survey.alone | (usual > 2))).mean()
+    scale = masked_mean(apart, (trusted * egomotion.sure + 0.01) * (usual > 1.3))
+    unusual = ((apart - scale).square() * (~egomotion.alone | (usual > 2))).mean()
     # Slow traffic passes for distant scenery, so the more traffic shows, the less parallax counts.
-    weight = USUAL + USUAL_IN_TRAFFIC * survey.overtakes.float().mean()
-    loss = STANDING * _floating(nearness, survey.alone) + SHAPE * _misshapen(nearness, survey)
+    weight = USUAL + USUAL_IN_TRAFFIC * egomotion.overtakes.float().mean()
+    loss = STANDING * _floating(nearness, egomotion.alone) + SHAPE * _misshapen(nearness, egomotion)
     # Nothing else fixes the scale, which would drift out of the network's range.
     return loss + weight * unusual + scale.square()

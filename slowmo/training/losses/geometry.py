@@ -49,7 +49,7 @@ def roughness(disparity: Tensor, pictures: Tensor) -> Tensor:
     return across.mean() + down.mean()
 
 
-def depth_mismatch(disparity: Tensor, carried: Tensor, flow: Tensor) -> Tensor:
-    """Per pixel, how the disparity `carried` along by the move differs from the other frame's."""
+def depth_mismatch(disparity: Tensor, reprojected: Tensor, flow: Tensor) -> Tensor:
+    """Per pixel, how the disparity `reprojected` by the pose differs from the other frame's."""
     found = warp(swap(disparity), flow.detach())
-    return (carried - found).abs() / (carried + found)
+    return (reprojected - found).abs() / (reprojected + found)

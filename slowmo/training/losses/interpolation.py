@@ -6,16 +6,19 @@ from torch import Tensor
 
 from slowmo.model.network import Network
 from slowmo.model.ops.compose import compose
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.spline import spline_warp
 from slowmo.model.ops.warp import forward_backward_error, inside, resize, resize_flow, swap, warp
 from slowmo.model.slowmonet.flow import luma
 
 
-def predict(network: Network, first: Tensor, second: Tensor, field: Tensor) -> Tensor:
-    """The RGB frame that one of the network's fields describes."""
+def predict(network: Network, first: Tensor, second: Tensor, flow_t: IntermediateFlow) -> Tensor:
+    """The RGB frame that the network's intermediate flow describes."""
     sampling, colour = network.sampling, network.sampling.outside
-    outside = None if colour is None else torch.stack([field.new_full((1, 1), c) for c in colour])
-    return compose(sampling.source(first), sampling.source(second), field, outside)
+    outside = (
+        None if colour is None else torch.stack([flow_t.packed.new_full((1, 1), c) for c in colour])
+    )
+    return compose(sampling.source(first), sampling.source(second), flow_t, outside)
 
 
 def squared_error(frame: Tensor, truth: Tensor) -> Tensor:
@@ -49,20 +52,20 @@ def flow_loss(flow: Tensor, truth: Tensor, picture_width: int) -> Tensor:
     return (salience(truth[:, :2]) * (squared.pow(0.3) + 0.05 * squared.sqrt())).mean((1, 2, 3))
 
 
-def matching_loss(keys: Tensor, truth: Tensor) -> Tensor:
-    """How badly each key picks out its true match among all of the other frame's keys."""
-    stride = truth.shape[-1] // keys.shape[-1]
+def matching_loss(features: Tensor, truth: Tensor) -> Tensor:
+    """InfoNCE: how badly each feature picks out its true match among all of the other frame's."""
+    stride = truth.shape[-1] // features.shape[-1]
     visible = forward_backward_error(truth).norm(dim=1, keepdim=True) < 1
     weights, flow = (
         each[..., stride // 2 :: stride, stride // 2 :: stride]
         for each in (visible * salience(2 * truth) ** 2, truth / stride)
     )
-    other = swap(keys)
+    other = swap(features)
     match = warp(other, flow, padding="zeros")
     inside = match.detach().square().sum(1, keepdim=True) > 0.2
-    rivals = (16 * (keys.flatten(2).mT @ other.flatten(2)).float()).logsumexp(2)
-    surprise = rivals.view_as(weights) - 16 * (keys * match).sum(1, keepdim=True)
-    return (weights * inside * surprise).mean((1, 2, 3))
+    rivals = (16 * (features.flatten(2).mT @ other.flatten(2)).float()).logsumexp(2)
+    info_nce = rivals.view_as(weights) - 16 * (features * match).sum(1, keepdim=True)
+    return (weights * inside * info_nce).mean((1, 2, 3))
 
 
 def psnr(frame: Tensor, truth: Tensor) -> Tensor:

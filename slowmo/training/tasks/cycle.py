@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from slowmo.model.network import Motion, Neighbour, Network
-from slowmo.model.ops.warp import resize_flow, valid
-from slowmo.training.data.crops import CropSampler
-from slowmo.training.losses.geometry import census_error, masked_mean
+from slowmo.model.ops.warp import resize_flow
+from slowmo.training.data.crops import CHAIN_FRAMES, CropSampler
 from slowmo.training.losses.interpolation import (
     charbonnier,
     predict,
@@ -19,12 +18,9 @@ from slowmo.training.losses.interpolation import (
     smoothness_loss,
     warp_error,
 )
-from slowmo.training.tasks.task import Batch, TrainingTask
+from slowmo.training.tasks.task import TrainingTask
 
-Exam = Callable[[Network], float]
-
-CHAIN = 5
-"""Frames in a row: the fewest that give every stage a neighbouring pair to curve by."""
+Validator = Callable[[Network], float]
 
 
 @dataclass(frozen=True)
@@ -37,10 +33,11 @@ class Terms:
     warp: float = 3.0
     smoothness: float = 0.03
     perceptual: float = 2.45e-5
-    census: float = 0.0
-    """DF-Net's photometric term, which can stand in for `warp`."""
-    masks: bool = False
-    """Whether both leave out the pixels that fail DF-Net's forward-backward check."""
+
+
+class ChainBatch(NamedTuple):
+    chains: Tensor
+    t: Tensor
 
 
 class Between(NamedTuple):
@@ -49,36 +46,33 @@ class Between(NamedTuple):
     motion: Motion
 
 
-def between(network: Network, chains: Tensor, t: Tensor, quality: str = "balanced") -> Between:
+def between(network: Network, chains: Tensor, t: Tensor) -> Between:
     """Interpolate N chains of K frames (K x N x 3 x H x W), each at its own time in `t`."""
     length, count = chains.shape[:2]
     frames = chains.flatten(0, 1)
-    features = network.encode(frames)
-    motion = network.match(
-        tuple(each[:-count] for each in features), tuple(each[count:] for each in features)
-    )
+    motion = network.match_frames(frames, count)
     if length > 2 and motion.flow is not None:
         follows = (torch.arange(len(frames) - count, device=t.device) >= count).float()
         before, after = (
             Neighbour(replace(motion, flow=motion.flow.roll(shift, 0)), span.view(-1, 1, 1, 1))
             for shift, span in ((count, follows), (-count, follows.flip(0)))
         )
-        motion = network.bend(motion, before, after)
-    field = network.field(motion, t.repeat(length - 1, 1, 1, 1), quality)
-    made = predict(network, frames[:-count], frames[count:], field)
+        motion = network.with_acceleration(motion, before, after)
+    flow_t = network.intermediate_flow(motion, t.repeat(length - 1, 1, 1, 1))
+    made = predict(network, frames[:-count], frames[count:], flow_t)
     return Between(made.unflatten(0, (length - 1, count)), motion)
 
 
-def long_step(network: Network, chains: Tensor, quality: str = "balanced") -> tuple[Tensor, Tensor]:
+def long_step(network: Network, chains: Tensor) -> tuple[Tensor, Tensor]:
     """Every second frame as predicted from the others, and as it really is."""
     halfway = chains.new_full((chains.shape[1], 1, 1, 1), 0.5)
-    made = between(network, chains[::2], halfway, quality).frames
+    made = between(network, chains[::2], halfway).frames
     return made.flatten(0, 1), chains[1:-1:2].flatten(0, 1)
 
 
-def long_step_score(network: Network, exam: Sequence[Tensor]) -> float:
+def long_step_score(network: Network, validation_set: Sequence[Tensor]) -> float:
     """The mean PSNR of every second frame of some batches of chains."""
-    return torch.cat([psnr(*long_step(network, chains)) for chains in exam]).mean().item()
+    return torch.cat([psnr(*long_step(network, chains)) for chains in validation_set]).mean().item()
 
 
 class Cycle(TrainingTask):
@@ -87,27 +81,27 @@ class Cycle(TrainingTask):
     def __init__(
         self,
         network: Network,
-        footage: CropSampler,
-        exam: Exam,
+        sampler: CropSampler,
+        validator: Validator,
         chains: int,
         terms: Terms,
         teacher: Network | None = None,
         perceptual: nn.Module | None = None,
     ) -> None:
         super().__init__(network)
-        self.footage, self.exam, self.terms = footage, exam, terms
+        self.sampler, self.validator, self.terms = sampler, validator, terms
         # Held as functions, so that they are neither trained, saved nor put in training mode.
         self.teach = teacher and partial(between, teacher.eval())
         self.perceive = perceptual and perceptual.forward
-        length = CHAIN if footage.longest >= CHAIN else 3
-        self.steps = torch.arange(length, device=footage.device).expand(chains, -1)
+        length = CHAIN_FRAMES if sampler.longest >= CHAIN_FRAMES else 3
+        self.steps = torch.arange(length, device=sampler.device).expand(chains, -1)
 
-    def draw(self) -> Batch:
-        chains = self.footage.draw(self.steps).transpose(0, 1).contiguous()
+    def sample_batch(self) -> ChainBatch:
+        chains = self.sampler.sample(self.steps).transpose(0, 1).contiguous()
         eighths = torch.randint(1, 8, (len(self.steps), 1, 1, 1), device=chains.device)
-        return chains, eighths / 8
+        return ChainBatch(chains, eighths / 8)
 
-    def forward(self, batch: Batch, progress: Tensor) -> Tensor:
+    def forward(self, batch: ChainBatch, progress: Tensor) -> Tensor:
         (chains, t), terms = batch, self.terms
         loss = t.new_zeros(())
         if terms.long_step:
@@ -117,14 +111,13 @@ class Cycle(TrainingTask):
         hidden = between(self.network, chains, t)
         if terms.teacher and self.teach:
             with torch.no_grad():
-                task = self.teach(chains, t).frames.flatten(0, 1)
-            loss = loss + terms.teacher * charbonnier(hidden.frames.flatten(0, 1), task).mean()
+                taught = self.teach(chains, t).frames.flatten(0, 1)
+            loss = loss + terms.teacher * charbonnier(hidden.frames.flatten(0, 1), taught).mean()
         if terms.cycle:
             again = between(self.network, hidden.frames, 1 - t)
             error = self._error(again.frames.flatten(0, 1), chains[1:-1].flatten(0, 1))
-            flow_error = 2 * self._flow_error(chains, hidden) + self._flow_error(
-                hidden.frames, again
-            )
+            flow_error = 2 * self._flow_error(chains, hidden)
+            flow_error = flow_error + self._flow_error(hidden.frames, again)
             loss = loss + terms.cycle * error + flow_error / 3
         return loss
 
@@ -141,11 +134,8 @@ class Cycle(TrainingTask):
         first, second = chains[:-1].flatten(0, 1).detach(), chains[1:].flatten(0, 1).detach()
         terms, pictures = self.terms, torch.cat([first, second])
         enlarged = resize_flow(flow, pictures.shape[-2:])
-        error = terms.warp * warp_error(pictures, enlarged)
-        if terms.census:
-            error = error + terms.census * census_error(pictures, enlarged)
-        error = masked_mean(error, valid(enlarged)) if terms.masks else error.mean()
+        error = (terms.warp * warp_error(pictures, enlarged)).mean()
         return error + terms.smoothness * smoothness_loss(flow).mean()
 
     def validate(self) -> float:
-        return self.exam(self.network)
+        return self.validator(self.network)

@@ -1,6 +1,7 @@
 """Supervised training: generated scenes with exact motion, mixed with real frames held back."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ from torch import Tensor
 from slowmo.model.network import Neighbour, Network
 from slowmo.model.ops.compose import Source, compose
 from slowmo.model.slowmonet.blocks import CELL
-from slowmo.model.slowmonet.flow import COARSE_KEYS
+from slowmo.model.slowmonet.flow import COARSE_MATCH
 from slowmo.model.slowmonet.net import Paths, SlowmoNet
 from slowmo.training.data import scenes
 from slowmo.training.data.crops import CropSampler, pick, recolour
@@ -21,115 +22,137 @@ from slowmo.training.losses.interpolation import (
     predict,
     psnr,
 )
-from slowmo.training.tasks.task import Batch, TrainingTask, seeded
+from slowmo.training.tasks.task import TrainingTask, seeded
 
 GAP_WEIGHTS = (0, 0, 5, 1.5, 2.5, 0.5, 0.7, 0, 0.7)
 """How often a pair's two frames are this many frames of the clip apart."""
 
-CHAIN = 4
+CHAIN_PAIRS = 4
 """Pairs in a row, so that each can learn its curvature from the others."""
 
 VALIDATION_SAMPLES = 96
 
 
+class TripletBatch(NamedTuple):
+    first: Tensor
+    truth: Tensor
+    second: Tensor
+    t: Tensor
+    neighbour_scales: Tensor
+    """What multiplies the flows of the pairs before and after."""
+    true_flow: Tensor
+    true_flows_from_t: Tensor
+
+
 class Supervised(TrainingTask):
     """A batch holds generated scenes, then lone real pairs, then chains of real pairs."""
 
-    fusable = True
+    use_triton = True
 
     def __init__(
-        self, network: Network, footage: CropSampler, held_out: CropSampler, batch_size: int
+        self, network: Network, sampler: CropSampler, held_out: CropSampler, batch_size: int
     ) -> None:
         super().__init__(network)
-        self.footage = footage
-        self.chains = (batch_size + 3) // 12 if footage.longest > 2 * CHAIN else 0
+        self.sampler = sampler
+        self.chains = (batch_size + 3) // 12 if sampler.longest > 2 * CHAIN_PAIRS else 0
         self.generated = max(1, round(batch_size / 4.5))
-        self.lone = max(1, batch_size - self.generated - CHAIN * self.chains)
-        self.gap_weights = torch.tensor(GAP_WEIGHTS, device=footage.device)
-        links = [0.0] * (self.generated + self.lone) + [0.0, *[1.0] * (CHAIN - 1)] * self.chains
-        self.follows = torch.tensor(links, device=footage.device).view(-1, 1, 1, 1)
-        with seeded(0, footage.device):
-            self.exam = self._real(held_out, min(VALIDATION_SAMPLES, 4 * batch_size), pairs=1)
+        self.lone = max(1, batch_size - self.generated - CHAIN_PAIRS * self.chains)
+        self.gap_weights = torch.tensor(GAP_WEIGHTS, device=sampler.device)
+        links = [0.0] * (self.generated + self.lone) + [
+            0.0,
+            *[1.0] * (CHAIN_PAIRS - 1),
+        ] * self.chains
+        self.follows = torch.tensor(links, device=sampler.device).view(-1, 1, 1, 1)
+        with seeded(0, sampler.device):
+            self.validation_set = self._real(
+                held_out, min(VALIDATION_SAMPLES, 4 * batch_size), pairs=1
+            )
 
-    def _real(self, footage: CropSampler, count: int, pairs: int) -> tuple[Tensor, Tensor]:
+    def _real(self, sampler: CropSampler, count: int, pairs: int) -> tuple[Tensor, Tensor]:
         """Triplets (N x 3 x 3 x S x S) and the times of their middle frames."""
-        device = footage.device
-        fits = torch.arange(len(GAP_WEIGHTS), device=device) * pairs < footage.longest
+        device = sampler.device
+        fits = torch.arange(len(GAP_WEIGHTS), device=device) * pairs < sampler.longest
         gap = pick((self.gap_weights * fits).expand(count, -1), 1)
         inside = 1 + (torch.rand(count, pairs, device=device) * (gap - 1)).long().minimum(gap - 2)
         starts = torch.arange(pairs, device=device) * gap
         steps = torch.stack([starts, starts + inside, starts + gap], 2).flatten(1)
-        crops = recolour(footage.draw(steps, pan=0.25))
+        crops = recolour(sampler.sample(steps, pan=0.25))
         return crops.unflatten(1, (pairs, 3)).flatten(0, 1), (inside / gap).view(-1, 1, 1, 1)
 
-    def draw(self) -> Batch:
-        count, device = self.generated, self.footage.device
+    def sample_batch(self) -> TripletBatch:
+        count, device = self.generated, self.sampler.device
         stills = torch.zeros(count * scenes.LAYERS, 1, dtype=torch.long, device=device)
-        textures = recolour(self.footage.draw(stills))[:, 0].unflatten(0, (count, scenes.LAYERS))
+        textures = recolour(self.sampler.sample(stills))[:, 0].unflatten(0, (count, scenes.LAYERS))
         t = 0.03 + 0.94 * torch.rand(count, 1, 1, 1, device=device)
         made = scenes.generate(textures, t)
-        parts = [(made.frames, t), self._real(self.footage, self.lone, pairs=1)]
+        parts = [(made.frames, t), self._real(self.sampler, self.lone, pairs=1)]
         if self.chains:
-            parts.append(self._real(self.footage, self.chains, CHAIN))
+            parts.append(self._real(self.sampler, self.chains, CHAIN_PAIRS))
         frames, times = (torch.cat(each) for each in zip(*parts, strict=True))
         # Compression has taken most of the footage's grain, and flow must not chase it.
         strength = torch.rand(len(frames), 1, 1, 1, 1, device=device).sub(0.75).clamp(min=0) * 0.06
         grain = torch.randn_like(frames[:, :, :1]) + 0.4 * torch.randn_like(frames)
         frames = (frames + strength * grain).clamp(0, 1)
-        # Real clips freeze and drop frames, and then a neighbour's pace says nothing of a curve.
+        # Real clips freeze and drop frames, and then a neighbour's speed says nothing of a curve.
         luck = torch.rand(2, *times.shape, device=device)
-        paces = torch.where(
+        scales = torch.where(
             luck < 0.06, 15 * luck**2, torch.where(luck > 0.97, 0.5 + 50 * (1 - luck), 1)
         )
         first, truth, second = frames.transpose(0, 1).contiguous()
-        return first, truth, second, times, paces, made.flow, made.flows_from_t
+        return TripletBatch(first, truth, second, times, scales, made.flow, made.flows_from_t)
 
-    def forward(self, batch: Batch, progress: Tensor) -> Tensor:
-        first, truth, second, t, paces, true_flow, true_flows_from_t = batch
+    def forward(self, batch: TripletBatch, progress: Tensor) -> Tensor:
+        first, truth, second, t, scales, true_flow, true_flows_from_t = batch
         network, count, width = self.network, self.generated, first.shape[-1]
         motion = network.match_halves(torch.cat([first, second]))
         if motion.flow is not None:
             before, after = (
-                replace(motion, flow=motion.flow.roll(shift, 0) * pace.repeat(2, 1, 1, 1))
-                for shift, pace in zip((1, -1), paces, strict=True)
+                replace(motion, flow=motion.flow.roll(shift, 0) * scale.repeat(2, 1, 1, 1))
+                for shift, scale in zip((1, -1), scales, strict=True)
             )
-            motion = network.bend(
+            motion = network.with_acceleration(
                 motion, Neighbour(before, self.follows), Neighbour(after, self.follows.roll(-1, 0))
             )
         if isinstance(network, SlowmoNet) and isinstance(motion, Paths):
             levels = motion.levels
-            carried, *fields = network.stages(motion, t, polish=True)
+            splatted, *stages = network.stages(motion, t, polish=True)
             # Small pictures show which way to go even when the flow is pixels off.
             small = [F.avg_pool2d(frame, CELL) for frame in (first, second, truth)]
-            rough_frame = compose(Source(small[0]), Source(small[1]), carried)
+            rough_frame = compose(Source(small[0]), Source(small[1]), splatted)
             loss = 0.3 * frame_loss(rough_frame, small[2]).mean()
-            keys = torch.cat(
-                [side[3][:count, :COARSE_KEYS] for side in (motion.first, motion.second)]
+            features = torch.cat(
+                [side.coarse[0][:count, :COARSE_MATCH] for side in (motion.first, motion.second)]
             )
-            loss = loss + 0.04 * matching_loss(keys, true_flow).mean()
+            loss = loss + 0.04 * matching_loss(features, true_flow).mean()
             # Left to the picture's loss, small flows shrink and the refiner makes up for it. That
             # misleads the curves, which are drawn from the flows alone.
-            rough, refined = (f[count:, 2:4] - f[count:, :2] for f in (carried, fields[0]))
+            rough, refined = (f.flow_t1[count:] - f.flow_t0[count:] for f in (splatted, stages[0]))
             loss = loss + 0.12 * flow_loss(rough, refined.detach(), width).mean()
             loss = loss + 0.5 * alignment_loss(first, second, motion.flow).mean()
         else:
             levels = [] if motion.flow is None else [motion.flow]
-            fields, loss = [network.field(motion, t)], t.new_zeros(())
+            stages, loss = [network.intermediate_flow(motion, t)], t.new_zeros(())
         flow_error = t.new_zeros(())
         for flow in levels:
             generated = flow.unflatten(0, (2, -1))[:, :count].flatten(0, 1)
             weight = 1.0 if flow is levels[-1] else 1.5 / len(levels)
             flow_error = flow_error + weight * flow_loss(generated, true_flow, width).mean()
-        for field in fields:
-            loss = loss + frame_loss(predict(network, first, second, field), truth).mean()
-        flow_error = flow_error + flow_loss(fields[0][:count, :4], true_flows_from_t, width).mean()
+        for flow_t in stages:
+            loss = loss + frame_loss(predict(network, first, second, flow_t), truth).mean()
+        flow_error = (
+            flow_error + flow_loss(stages[0].flows[:count], true_flows_from_t, width).mean()
+        )
         # True flow teaches matching quickly; in the end it is the picture that counts.
         return loss + (0.04 + 0.06 * (1 - progress) ** 3) * flow_error
 
     def validate(self) -> float:
         scores = []
-        for frames, t in zip(*(each.split(len(self.follows)) for each in self.exam), strict=True):
+        for frames, t in zip(
+            *(each.split(len(self.follows)) for each in self.validation_set), strict=True
+        ):
             first, truth, second = frames.unbind(1)
-            field = self.network.field(self.network.match_halves(torch.cat([first, second])), t)
-            scores.append(psnr(predict(self.network, first, second, field), truth))
+            flow_t = self.network.intermediate_flow(
+                self.network.match_halves(torch.cat([first, second])), t
+            )
+            scores.append(psnr(predict(self.network, first, second, flow_t), truth))
         return torch.cat(scores).mean().item()

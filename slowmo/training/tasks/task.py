@@ -3,31 +3,33 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from slowmo.model.network import Network
 
-Batch = tuple[Tensor, ...]
+Batch = Any
+"""A named tuple of the task's own."""
 
 
 class TrainingTask(nn.Module, ABC):
     """A network with its data and loss. A module, so that DistributedDataParallel can wrap it."""
 
-    replayable = True
+    use_graphs = True
     """Whether a step never waits for the host, so that a CUDA graph can hold it."""
-    fusable = False
+    use_triton = False
     """On CUDA: whether a run is long enough to compile, and needs no gradient by a picture."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-        self.paces: dict[str, float] = {}
-        """The share of the run's rate at which a part learns, by attribute; the default is 1."""
+        self.lr_scales: dict[str, float] = {}
+        """What multiplies the learning rate for a part, by attribute; the default is 1."""
 
     @abstractmethod
-    def draw(self) -> Batch:
+    def sample_batch(self) -> Batch:
         """A random batch, made on the device from torch's global generator."""
 
     @abstractmethod
@@ -41,7 +43,7 @@ class TrainingTask(nn.Module, ABC):
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Draw repeatably, and leave the caller's random numbers as they were."""
+    """Sample repeatably, and leave the caller's random numbers as they were."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
         yield

@@ -1,4 +1,4 @@
-"""The CPU's stand-ins: tensors to and from numba's loops. The class has a gradient too."""
+"""The CPU's kernels: tensors to and from numba's loops. The class has a gradient too."""
 
 import functools
 from collections.abc import Callable
@@ -12,15 +12,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from slowmo.model.kernels.cpu import layers, matching, splines
-from slowmo.model.kernels.cpu import sampling as kernels
+from slowmo.model.kernels.cpu import layers, matching, sampling, splines
 from slowmo.model.kernels.cpu.simd import LANES
 from slowmo.model.ops import planes, spline, warp
-from slowmo.model.ops.boundaries import has_seams
+from slowmo.model.ops.boundaries import has_boundaries
 from slowmo.model.ops.compose import Source
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.spline import MARGIN
 from slowmo.model.slowmonet import blocks
-from slowmo.model.slowmonet.blocks import LEAP, TILE
+from slowmo.model.slowmonet.blocks import TILE, WIDE_RADIUS
 
 _THREADS = ThreadPoolExecutor(thread_name_prefix="slowmo-kernel")
 _PACKED: WeakKeyDictionary[nn.Module, tuple[object, list[np.ndarray]]] = WeakKeyDictionary()
@@ -29,11 +29,11 @@ _MOST_PARTS = 20
 """Evidence is made up to this many parts, or numba would compile again for each number."""
 
 
-def compiled() -> bool:
-    """Whether an earlier run left this version's loops on disk."""
-    if kernels.warp.stats.cache_path is None:
+def is_cached() -> bool:
+    """Whether numba's cache holds the loops. Files older than the source are of another version."""
+    if sampling.warp.stats.cache_path is None:
         return False
-    folder, written = Path(kernels.warp.stats.cache_path), Path(splines.__file__).stat().st_mtime
+    folder, written = Path(sampling.warp.stats.cache_path), Path(splines.__file__).stat().st_mtime
     return any(file.stat().st_mtime > written for file in folder.glob("*.compose_rows*.nbi"))
 
 
@@ -62,7 +62,7 @@ def _by_picture(kernel: Callable[..., None], *arguments: Any) -> None:
 
 def bilinear(source: Tensor, flow: Tensor, zeros: bool) -> Tensor:
     out = torch.empty(*source.shape[:2], *max(flow.shape[-2:], source.shape[-2:]))
-    _by_picture(kernels.warp, source, flow, out, zeros)
+    _by_picture(sampling.warp, source, flow, out, zeros)
     return out
 
 
@@ -75,21 +75,21 @@ def correlate(first: Tensor, second: Tensor, radius: int) -> Tensor:
     return out[..., :width]
 
 
-def summarise(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
+def cost_volume_stats(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     out = torch.empty(len(scores), scores.shape[1] + 4, *scores.shape[2:])
-    _by_picture(matching.summarise, scores, _array(offsets), out)
+    _by_picture(matching.cost_volume_stats, scores, _array(offsets), out)
     return tuple(out.split([scores.shape[1], 1, 1, 2], 1))
 
 
 def local_mean(flow: Tensor, side: int) -> Tensor:
     out = torch.empty(flow.shape)
-    _by_picture(kernels.local_mean, flow, side, out)
+    _by_picture(sampling.local_mean, flow, side, out)
     return out
 
 
-def compare(first: Tensor, second: Tensor) -> Tensor:
+def photometric_features(first: Tensor, second: Tensor) -> Tensor:
     out = torch.empty(len(first), 33, first.shape[2] // 4, first.shape[3] // 4)
-    _by_picture(matching.compare, first[:, 0], second[:, 0], out)
+    _by_picture(matching.photometric_features, first[:, 0], second[:, 0], out)
     out[:, -1].log_().mul_(0.4).add_(2)
     return out
 
@@ -97,7 +97,10 @@ def compare(first: Tensor, second: Tensor) -> Tensor:
 def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     count, _, height, width = first.shape
     out = torch.empty(count, 3, height, width)
-    padded = F.pad(second, (LEAP, LEAP + -width % TILE, LEAP, LEAP + -height % TILE))
+    padded = F.pad(
+        second,
+        (WIDE_RADIUS, WIDE_RADIUS + -width % TILE, WIDE_RADIUS, WIDE_RADIUS + -height % TILE),
+    )
     for each in zip(first, padded, out, strict=True):
         _in_bands(
             -(-height // TILE), functools.partial(matching.best_matches, *map(_array, each)), 2
@@ -196,18 +199,19 @@ class read_spline(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, *grad_output: Tensor) -> tuple[Tensor | None, ...]:
         (spline, flow), wanted = context.saved_tensors, context.needs_input_grad[0]
         by_flow = torch.empty(flow.shape)
         by_spline = torch.zeros(spline.shape if wanted else (len(spline), 0, 0, 0))
-        _by_picture(splines.read_spline_backward, spline, flow, slopes[0], by_flow, by_spline)
+        _by_picture(splines.read_spline_backward, spline, flow, grad_output[0], by_flow, by_spline)
         return by_spline if wanted else None, by_flow
 
 
-def compose_plane(first: Source, second: Source, field: Tensor, peak: float) -> Tensor:
+def compose_plane(first: Source, second: Source, flow_t: IntermediateFlow, peak: float) -> Tensor:
     plane = torch.empty(first.pixels.shape[2:], dtype=first.pixels.dtype)
     arrays = [part[0, 0].contiguous().numpy() for part in (*first, *second) if part is not None]
-    given = *arrays, _array(field[0]), has_seams(field, first), peak, plane.numpy()
+    layout = flow_t.layers, flow_t.fades, has_boundaries(flow_t, first)
+    given = *arrays, _array(flow_t.packed[0]), *layout, peak, plane.numpy()
     _in_bands(len(plane), functools.partial(splines.compose_rows, *given))
     return plane
 
@@ -216,11 +220,11 @@ KERNELS: dict[Callable[..., Any], Any] = {
     blocks.activated: activated,
     blocks.add_enlarged: add_enlarged,
     blocks.best_matches: best_matches,
-    blocks.compare: compare,
+    blocks.photometric_features: photometric_features,
     blocks.correlate: correlate,
     blocks.gated: gated,
     blocks.local_mean: local_mean,
-    blocks.summarise: summarise,
+    blocks.cost_volume_stats: cost_volume_stats,
     planes.compose_plane: compose_plane,
     spline.fit_spline: fit_spline,
     spline.read_spline: read_spline,

@@ -8,7 +8,7 @@ from numpy import float32, uintp
 from slowmo.model.kernels.cpu.gemm import ROWS, multiply
 from slowmo.model.kernels.cpu.sampling import inlined, kernel, within
 from slowmo.model.kernels.cpu.simd import LANES, load, spread, store, where_above
-from slowmo.model.slowmonet.blocks import LEAP, TILE
+from slowmo.model.slowmonet.blocks import TILE, WIDE_RADIUS
 
 
 @kernel
@@ -23,11 +23,11 @@ def correlate(first: Any, padded: Any, out: Any) -> None:
                     shift, x = min(shifts, window - 3), min(run, width - LANES)
                     a = b = c = spread(0)
                     for channel in range(depth):
-                        key = load(first, channel * area + y * width + x)
+                        feature = load(first, channel * area + y * width + x)
                         at = (channel * rows + y + down) * stride + x + shift
-                        a = a + key * load(padded, at)
-                        b = b + key * load(padded, at + 1)
-                        c = c + key * load(padded, at + 2)
+                        a = a + feature * load(padded, at)
+                        b = b + feature * load(padded, at + 1)
+                        c = c + feature * load(padded, at + 2)
                     to = (down * window + shift) * area + y * width + x
                     store(out, to, a)
                     store(out, to + area, b)
@@ -46,7 +46,7 @@ def _fall_off(distance: Any) -> Any:
 
 
 @kernel
-def summarise(scores: Any, offsets: Any, out: Any) -> None:
+def cost_volume_stats(scores: Any, offsets: Any, out: Any) -> None:
     count, height, width = scores.shape
     total = np.empty(width, float32)
     for y in range(height):
@@ -76,9 +76,9 @@ def summarise(scores: Any, offsets: Any, out: Any) -> None:
 def best_matches(first: Any, padded: Any, out: Any, start: int, stop: int) -> None:
     """For some rows of tiles. Of equal matches the leftmost wins, and then the highest."""
     (depth, height, width), (_, rows, stride) = first.shape, padded.shape
-    window, cells = TILE + 2 * LEAP, TILE * TILE
+    window, cells = TILE + 2 * WIDE_RADIUS, TILE * TILE
     step = (cells + ROWS + 1) * LANES
-    keys, sums = np.zeros((cells + ROWS) * depth, float32), np.empty(window * step, float32)
+    features, sums = np.zeros((cells + ROWS) * depth, float32), np.empty(window * step, float32)
     scores, found = np.empty((cells, window), float32), np.empty((cells, window), float32)
     for top in range(start * TILE, stop * TILE, TILE):
         for left in range(0, width, TILE):
@@ -86,16 +86,19 @@ def best_matches(first: Any, padded: Any, out: Any, start: int, stop: int) -> No
             for cell in range(count):
                 y, x = top + cell // TILE, min(left + cell % TILE, width - 1)
                 for channel in range(depth):
-                    keys[uintp(channel * (cells + ROWS) + cell)] = first[channel, y, x]
+                    features[uintp(channel * (cells + ROWS) + cell)] = first[channel, y, x]
             for column in range(0, window, LANES):
                 for row in range(window):
-                    if not (0 <= top + row - LEAP < height and left + column - LEAP < width):
+                    if not (
+                        0 <= top + row - WIDE_RADIUS < height
+                        and left + column - WIDE_RADIUS < width
+                    ):
                         for cell in range(count):
                             store(sums, row * step + cell * LANES, spread(0))
                         continue
                     rivals = (top + row) * stride + left + column, rows * stride
                     multiply(
-                        keys,
+                        features,
                         (0, 1, 0, cells + ROWS),
                         padded,
                         rivals,
@@ -116,13 +119,13 @@ def best_matches(first: Any, padded: Any, out: Any, start: int, stop: int) -> No
                 for other in range(window):
                     column = other if scores[cell, other] > scores[cell, column] else column
                 if x < width:
-                    out[0, y, x] = column - cell % TILE - LEAP
-                    out[1, y, x] = found[cell, column] - cell // TILE - LEAP
+                    out[0, y, x] = column - cell % TILE - WIDE_RADIUS
+                    out[1, y, x] = found[cell, column] - cell // TILE - WIDE_RADIUS
                     out[2, y, x] = scores[cell, column]
 
 
 @kernel
-def compare(first: Any, second: Any, out: Any) -> None:
+def photometric_features(first: Any, second: Any, out: Any) -> None:
     """For cells of 4 x 4 pixels. The last channel is left as the energy, before its logarithm."""
     _, height, width = out.shape
     mean, gain = np.empty(width, float32), np.empty(width, float32)

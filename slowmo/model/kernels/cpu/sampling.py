@@ -23,25 +23,25 @@ def kernel(function: Any) -> Any:
 
 
 @inlined
-def enlarger_for(field: Any, height: int, width: int) -> tuple[Any, ...]:
-    """The tables and buffers with which `enlarged_row` resizes a field or a flow."""
-    channels, rows, columns = field.shape
-    left, share = np.empty(width, uint32), np.empty(width, float32)
+def enlarger_for(packed: Any, height: int, width: int) -> tuple[Any, ...]:
+    """The tables and buffers with which `enlarged_row` resizes a flow, plain or intermediate."""
+    channels, rows, columns = packed.shape
+    left, mask = np.empty(width, uint32), np.empty(width, float32)
     for x in range(width):
         at = max((x + 0.5) * columns / width - 0.5, 0.0)
-        left[x], share[x] = int(at), at - int(at)
+        left[x], mask[x] = int(at), at - int(at)
     scales = np.ones(channels, float32)
     for channel in range(channels // 5 * 5 or channels):
         if channel % 5 < 4:
             scales[channel] = height / rows if channel % 5 % 2 else width / columns
     widened, held = np.empty((2, channels, width), float32), np.full(2, -1)
-    return left, share, scales, widened, held, np.empty((channels, width), float32)
+    return left, mask, scales, widened, held, np.empty((channels, width), float32)
 
 
 @inlined
-def enlarged_row(field: Any, y: int, height: int, enlarger: Any) -> Any:
-    left, share, scales, widened, held, line = enlarger
-    channels, rows, columns = field.shape
+def enlarged_row(packed: Any, y: int, height: int, enlarger: Any) -> Any:
+    left, mask, scales, widened, held, line = enlarger
+    channels, rows, columns = packed.shape
     at = max((y + 0.5) * rows / height - 0.5, 0.0)
     top, down, last = int(at), float32(at - int(at)), uint32(columns - 1)
     for row in range(top, top + 2):
@@ -49,11 +49,11 @@ def enlarged_row(field: Any, y: int, height: int, enlarger: Any) -> Any:
             continue
         held[row % 2] = row
         for channel in range(channels):
-            source, target = field[channel, min(row, rows - 1)], widened[row % 2, channel]
+            source, target = packed[channel, min(row, rows - 1)], widened[row % 2, channel]
             scale = scales[channel]
             for x in range(len(left)):
                 near, far = source[left[x]], source[min(left[x] + uint32(1), last)]
-                target[x] = scale * (near + share[x] * (far - near))
+                target[x] = scale * (near + mask[x] * (far - near))
     above, below, between = widened[top % 2].ravel(), widened[1 - top % 2].ravel(), line.ravel()
     for x in range(len(between)):
         between[x] = above[x] + down * (below[x] - above[x])

@@ -9,7 +9,8 @@ from numpy import float32, int32, uint32
 
 from slowmo.model.kernels.cpu.sampling import enlarged_row, enlarger_for, inlined, kernel, within
 from slowmo.model.kernels.cpu.simd import address, intrinsic, repeated
-from slowmo.model.ops.boundaries import SEAM
+from slowmo.model.ops.boundaries import BOUNDARY_JUMP
+from slowmo.model.ops.intermediate_flow import BLEND_MASK, FLOW_T0, FLOW_T1, LAYER, OPACITY
 from slowmo.model.ops.spline import MARGIN, POLE, REACH, SPANS, side_weight
 
 _SIDES = tuple(float32(side_weight(span)) for span in SPANS)
@@ -51,8 +52,8 @@ def fit_spline(source: Any, out: Any) -> None:
 def _weights(offset: float) -> tuple[Any, Any, Any, Any]:
     rest, sixth, least = float32(1) - offset, float32(1 / 6), float32(1 / 42)
     first, last = rest * (rest * rest * sixth + least), offset * (offset * offset * sixth + least)
-    slope = float32(1 / 14) + offset * (float32(0.5) * offset - float32(1))
-    second = float32(13 / 21) + offset * slope
+    inner = float32(1 / 14) + offset * (float32(0.5) * offset - float32(1))
+    second = float32(13 / 21) + offset * inner
     return first, second, float32(1) - first - second - last, last
 
 
@@ -112,7 +113,7 @@ def read_spline(spline: Any, flow: Any, out: Any) -> None:
 
 
 @inlined
-def _weight_slopes(offset: float) -> tuple[Any, Any, Any, Any]:
+def _weight_derivatives(offset: float) -> tuple[Any, Any, Any, Any]:
     rest, half, least = float32(1) - offset, float32(0.5), float32(1 / 42)
     first, last = -(rest * rest * half + least), offset * offset * half + least
     second = float32(1 / 14) + offset * (float32(1.5) * offset - float32(2))
@@ -120,84 +121,82 @@ def _weight_slopes(offset: float) -> tuple[Any, Any, Any, Any]:
 
 
 @kernel
-def read_spline_backward(spline: Any, flow: Any, slopes: Any, by_flow: Any, by_spline: Any) -> None:
-    """From the loss's `slopes` by the values read. An empty `by_spline` is not wanted."""
-    (channels, height, width), stride = slopes.shape, spline.shape[2]
+def read_spline_backward(
+    spline: Any, flow: Any, grad_output: Any, by_flow: Any, by_spline: Any
+) -> None:
+    """An empty `by_spline` is not wanted."""
+    (channels, height, width), stride = grad_output.shape, spline.shape[2]
     pixels, sums = spline.ravel(), by_spline.ravel()
     for y in range(height):
         for x in range(width):
             free_x, free_y = float32(x) + flow[0, y, x], float32(y) + flow[1, y, x]
             at_x, at_y = within(free_x, float32(width - 1)), within(free_y, float32(height - 1))
             across, down = at_x - float32(int(at_x)), at_y - float32(int(at_y))
-            columns, column_slopes = _weights(across), _weight_slopes(across)
-            rows, row_slopes = _weights(down), _weight_slopes(down)
+            columns, column_derivatives = _weights(across), _weight_derivatives(across)
+            rows, row_derivatives = _weights(down), _weight_derivatives(down)
             by_x = by_y = float32(0)
             for channel in range(channels):
-                top, slope = (
-                    channel * spline.shape[1] + int(at_y) + MARGIN - 1,
-                    slopes[channel, y, x],
-                )
+                top = channel * spline.shape[1] + int(at_y) + MARGIN - 1
+                grad = grad_output[channel, y, x]
                 for row in range(4):
                     start = (top + row) * stride + int(at_x) + MARGIN - 1
                     value = rise = float32(0)
                     for column in range(4):
                         value += columns[column] * pixels[np.uintp(start + column)]
-                        rise += column_slopes[column] * pixels[np.uintp(start + column)]
-                    by_x += slope * rows[row] * rise
-                    by_y += slope * row_slopes[row] * value
+                        rise += column_derivatives[column] * pixels[np.uintp(start + column)]
+                    by_x += grad * rows[row] * rise
+                    by_y += grad * row_derivatives[row] * value
                     if len(sums):
                         for column in range(4):
-                            sums[np.uintp(start + column)] += slope * rows[row] * columns[column]
+                            sums[np.uintp(start + column)] += grad * rows[row] * columns[column]
             by_flow[0, y, x] = by_x if at_x == free_x else 0
             by_flow[1, y, x] = by_y if at_y == free_y else 0
 
 
 @inlined
-def _find_seams(field: Any, top: int, left: Any, spread: Any, found: Any) -> int:
-    """List the pixels that lie on a seam between two rows of cells, and count them."""
-    last, count = field.shape[2] - 1, 0
+def _find_boundaries(packed: Any, top: int, left: Any, spread: Any, found: Any) -> int:
+    """List the pixels that lie on a motion boundary between two rows of cells, and count them."""
+    last, count = packed.shape[2] - 1, 0
     spread[:] = 0
-    for channel in range(4):
-        above, below = field[channel, top], field[channel, min(top + 1, field.shape[1] - 1)]
+    for channel in range(FLOW_T0, BLEND_MASK):
+        above, below = packed[channel, top], packed[channel, min(top + 1, packed.shape[1] - 1)]
         for x in range(last):
             a, b, c, d = above[x], above[x + 1], below[x], below[x + 1]
             spread[x] = max(spread[x], max(max(a, b), max(c, d)) - min(min(a, b), min(c, d)))
         spread[last] = max(spread[last], abs(above[last] - below[last]))
     for x in range(len(left)):
         found[count] = x
-        count += spread[left[x]] > SEAM
+        count += spread[left[x]] > BOUNDARY_JUMP
     return count
 
 
 @inlined
-def _remake_seams(
-    sources: Any, field: Any, y: int, found: Any, enlarger: Any, scratch: Any, rows: Any, out: Any
+def _remake_boundaries(
+    sources: Any, y: int, found: Any, enlarger: Any, scratch: Any, rows: Any, out: Any
 ) -> None:
-    (first, first_spline, second, second_spline), (left, right_share, scales) = (
-        sources,
-        enlarger[:3],
-    )
-    at, count = max((y + 0.5) * field.shape[1] / len(first) - 0.5, 0.0), len(found)
+    first, first_spline, second, second_spline, packed, fades = sources
+    left, right_weight, scales = enlarger[:3]
+    at, count = max((y + 0.5) * packed.shape[1] / len(first) - 0.5, 0.0), len(found)
     early, late, cell = rows[0, :count], rows[1, :count], rows[3:]
     for x in found:
         out[x] = 0
     for corner in range(4):
-        row, right = min(int(at) + corner // 2, field.shape[1] - 1), corner % 2
-        for channel in range(len(field)):
-            values, target = field[channel, row], cell[channel]
+        row, right = min(int(at) + corner // 2, packed.shape[1] - 1), corner % 2
+        for channel in range(len(packed)):
+            values, target = packed[channel, row], cell[channel]
             for n, x in enumerate(found):
                 target[n] = scales[channel] * values[min(left[x] + right, len(values) - 1)]
                 # The pixels are packed together, and the flow makes up for that.
-                target[n] += x - n if channel == 0 or channel == 2 else 0
-        _read_row(first_spline, y, cell[0], cell[1], scratch, early)
-        _read_row(second_spline, y, cell[2], cell[3], scratch, late)
+                target[n] += x - n if channel in (FLOW_T0, FLOW_T1) else 0
+        _read_row(first_spline, y, cell[FLOW_T0], cell[FLOW_T0 + 1], scratch, early)
+        _read_row(second_spline, y, cell[FLOW_T1], cell[FLOW_T1 + 1], scratch, late)
         weight = at % 1 if corner // 2 else 1 - at % 1
         for n, x in enumerate(found):
-            value = early[n] + cell[4, n] * (late[n] - early[n])
-            if len(field) > 5:
+            value = early[n] + cell[BLEND_MASK, n] * (late[n] - early[n])
+            if fades:
                 one, other = float32(first[y, x]), float32(second[y, x])
-                value += cell[5, n] * (one + cell[4, n] * (other - one) - value)
-            out[x] += weight * (right_share[x] if right else 1 - right_share[x]) * value
+                value += cell[LAYER, n] * (one + cell[BLEND_MASK, n] * (other - one) - value)
+            out[x] += weight * (right_weight[x] if right else 1 - right_weight[x]) * value
 
 
 @kernel
@@ -206,39 +205,42 @@ def compose_rows(
     first_spline: Any,
     second: Any,
     second_spline: Any,
-    field: Any,
-    seams: bool,
+    packed: Any,
+    layers: int,
+    fades: bool,
+    boundaries: bool,
     peak: float,
     out: Any,
     start: int,
     stop: int,
 ) -> None:
-    """Fill `out[start:stop]`."""
-    (height, width), layers = out.shape, len(field) // 5
-    enlarger, rows = enlarger_for(field, height, width), np.empty((9, width), float32)
+    """Fill `out[start:stop]`, by the parts of an `IntermediateFlow`."""
+    height, width = out.shape
+    enlarger, rows = enlarger_for(packed, height, width), np.empty((9, width), float32)
     scratch = _scratch(width)
     early, late, blend = rows[0], rows[1], rows[2]
     found, count, searched = np.empty(width, int32), 0, -1
     for y in range(start, stop):
-        line = enlarged_row(field, y, height, enlarger)
-        for layer in range(0, 5 * layers, 5):
-            _read_row(first_spline, y, line[layer], line[layer + 1], scratch, early)
-            _read_row(second_spline, y, line[layer + 2], line[layer + 3], scratch, late)
-            share, opacity = line[layer + 4], line[2 * layer]
+        line = enlarged_row(packed, y, height, enlarger)
+        for layer in range(0, LAYER * layers, LAYER):
+            t0, t1 = layer + FLOW_T0, layer + FLOW_T1
+            _read_row(first_spline, y, line[t0], line[t0 + 1], scratch, early)
+            _read_row(second_spline, y, line[t1], line[t1 + 1], scratch, late)
+            mask, opacity = line[layer + BLEND_MASK], line[OPACITY if layer else 0]
             for x in range(width):
-                value = early[x] + share[x] * (late[x] - early[x])
+                value = early[x] + mask[x] * (late[x] - early[x])
                 blend[x] = blend[x] + opacity[x] * (value - blend[x]) if layer else value
-        if len(field) == 6 * layers:
-            one, other, share, fade = first[y], second[y], line[4], line[-1]
+        if fades:
+            one, other, mask, fade = first[y], second[y], line[BLEND_MASK], line[-1]
             for x in range(width):
-                unmoved = float32(one[x]) + share[x] * (float32(other[x]) - float32(one[x]))
+                unmoved = float32(one[x]) + mask[x] * (float32(other[x]) - float32(one[x]))
                 blend[x] += fade[x] * (unmoved - blend[x])
-        if seams:
-            cells = int(max((y + 0.5) * field.shape[1] / height - 0.5, 0.0))
+        if boundaries:
+            cells = int(max((y + 0.5) * packed.shape[1] / height - 0.5, 0.0))
             if cells != searched:
-                searched, count = cells, _find_seams(field, cells, enlarger[0], early, found)
-            sources = first, first_spline, second, second_spline
-            _remake_seams(sources, field, y, found[:count], enlarger, scratch, rows, blend)
+                searched, count = cells, _find_boundaries(packed, cells, enlarger[0], early, found)
+            sources = first, first_spline, second, second_spline, packed, fades
+            _remake_boundaries(sources, y, found[:count], enlarger, scratch, rows, blend)
         target, top = out[y], float32(peak)
         if peak:
             for x in range(width):

@@ -1,4 +1,4 @@
-"""CUDA's stand-ins: tensors to and from Triton's kernels. The classes have gradients too."""
+"""CUDA's kernels: tensors to and from Triton's kernels. The classes have gradients too."""
 
 import warnings
 from collections.abc import Callable
@@ -9,17 +9,17 @@ import torch
 import triton
 from torch import Tensor
 
-from slowmo.model.kernels.cuda import layers as kernels
-from slowmo.model.kernels.cuda import splines
+from slowmo.model.kernels.cuda import layers, splines
 from slowmo.model.ops import planes, spline, warp
-from slowmo.model.ops.boundaries import has_seams
-from slowmo.model.ops.compose import Source, fades, layer_count
+from slowmo.model.ops.boundaries import has_boundaries
+from slowmo.model.ops.compose import Source
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.spline import MARGIN
 from slowmo.model.ops.warp import resize_flow
 from slowmo.model.slowmonet import blocks
 
 
-def compiled() -> bool:
+def is_cached() -> bool:
     """Whether an earlier run left the kernels on disk."""
     return any(Path(triton.knobs.cache.dir).glob("*/compose.cubin"))
 
@@ -36,7 +36,7 @@ def _empty(like: Tensor, *shape: int) -> Tensor:
 
 
 def _runs(count: int) -> int:
-    return -(-count // kernels.RUN.value)
+    return -(-count // layers.RUN.value)
 
 
 def _launch(kernel: Any, out: Tensor, *inputs: Any, by_plane: bool = True, **more: Any) -> Tensor:
@@ -49,18 +49,18 @@ def _launch(kernel: Any, out: Tensor, *inputs: Any, by_plane: bool = True, **mor
 
 def resize_planes(pictures: Tensor, size: tuple[int, ...]) -> Tensor:
     out = _empty(pictures, *pictures.shape[:2], *size)
-    return _launch(kernels.resize, out, *_planar(pictures), *pictures.shape[2:])
+    return _launch(layers.resize, out, *_planar(pictures), *pictures.shape[2:])
 
 
 def bilinear(source: Tensor, flow: Tensor, zeros: bool) -> Tensor:
     size = max(flow.shape[-2:], source.shape[-2:])
     inputs = *_planar(source), *source.shape[2:], *_planar(resize_flow(flow, size))
-    return _launch(kernels.bilinear, _empty(flow, *source.shape[:2], *size), *inputs, zeros=zeros)
+    return _launch(layers.bilinear, _empty(flow, *source.shape[:2], *size), *inputs, zeros=zeros)
 
 
 def splat(values: Tensor, flow: Tensor) -> Tensor:
     out = _empty(values, *values.shape).zero_()
-    return _launch(kernels.splat, out, *_planar(values), *_planar(flow))
+    return _launch(layers.splat, out, *_planar(values), *_planar(flow))
 
 
 class correlate(torch.autograd.Function):
@@ -70,14 +70,14 @@ class correlate(torch.autograd.Function):
         context.radius = radius
         out = _empty(first, len(first), (2 * radius + 1) ** 2, *first.shape[2:])
         inputs = *_planar(first), *_planar(second)
-        return _launch(kernels.correlate, out, *inputs, channels=first.shape[1], radius=radius)
+        return _launch(layers.correlate, out, *inputs, channels=first.shape[1], radius=radius)
 
     @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
-        given = slopes[0].contiguous()
+    def backward(context: Any, *grad_output: Tensor) -> tuple[Tensor | None, ...]:
+        given = grad_output[0].contiguous()
         by_second, by_first = (
             _launch(
-                kernels.correlate_backward,
+                layers.correlate_backward,
                 _empty(other, *other.shape),
                 *(given, *_planar(other)),
                 radius=context.radius,
@@ -88,10 +88,10 @@ class correlate(torch.autograd.Function):
         return by_first, by_second, None
 
 
-def summarise(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
+def cost_volume_stats(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     pictures, count, height, width = scores.shape
     out, area = _empty(scores, pictures, count + 4, height, width), height * width
-    kernels.summarise[-(-area // 32), pictures](
+    layers.cost_volume_stats[-(-area // 32), pictures](
         scores.contiguous(), offsets, out, area, count, triton.next_power_of_2(count)
     )
     return tuple(out.split([count, 1, 1, 2], 1))
@@ -100,20 +100,22 @@ def summarise(scores: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
 def best_matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     (count, channels, height, width), tile = first.shape, blocks.TILE
     out = _empty(first, count, 3, height, width)
-    kernels.best_matches[-(-width // tile), -(-height // tile), count](
-        *_planar(first), *_planar(second), out, height, width, channels, tile, blocks.LEAP
+    layers.best_matches[-(-width // tile), -(-height // tile), count](
+        *_planar(first), *_planar(second), out, height, width, channels, tile, blocks.WIDE_RADIUS
     )
     return out[:, :2], out[:, 2:]
 
 
-def compare(first: Tensor, second: Tensor) -> Tensor:
+def photometric_features(first: Tensor, second: Tensor) -> Tensor:
     out = _empty(first, len(first), 33, first.shape[2] // 4, first.shape[3] // 4)
-    return _launch(kernels.compare, out, first.contiguous(), second.contiguous(), by_plane=False)
+    return _launch(
+        layers.photometric_features, out, first.contiguous(), second.contiguous(), by_plane=False
+    )
 
 
 def squash(flow: Tensor) -> Tensor:
     out = _empty(flow, *flow.shape)
-    kernels.squash[(_runs(out.numel()),)](flow.float().contiguous(), out, out.numel())
+    layers.squash[(_runs(out.numel()),)](flow.float().contiguous(), out, out.numel())
     return out
 
 
@@ -121,7 +123,7 @@ def activated(layer: torch.nn.Conv2d, input: Tensor, residual: bool) -> Tensor:
     out = layer._conv_forward(input, layer.weight, None)
     out = out.contiguous(memory_format=torch.channels_last)
     skip = input.contiguous(memory_format=torch.channels_last) if residual else None
-    kernels.activate[(_runs(-(-out.numel() // 4)),)](
+    layers.activate[(_runs(-(-out.numel() // 4)),)](
         out, layer.bias, skip, out.numel(), out.shape[1], blocks.SLOPE
     )
     return out
@@ -134,7 +136,7 @@ def fit_spline(pictures: Tensor) -> Tensor:
         out = _empty(
             values, len(values), 1, rows + 2 * MARGIN * down, pictures.shape[3] + 2 * MARGIN
         )
-        values = _launch(splines.fit, out, values, rows, columns, down=down)
+        values = _launch(splines.fit_axis, out, values, rows, columns, down=down)
     return values.view(*pictures.shape[:2], *values.shape[2:])
 
 
@@ -147,34 +149,33 @@ class read_spline(torch.autograd.Function):
         return _read(spline, flow, None, spline.shape[1])
 
     @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, *grad_output: Tensor) -> tuple[Tensor | None, ...]:
         assert not context.needs_input_grad[0]
         spline, flow = context.saved_tensors
-        return None, _read(spline, flow, slopes[0].contiguous(), 2)
+        return None, _read(spline, flow, grad_output[0].contiguous(), 2)
 
 
-def _read(spline: Tensor, flow: Tensor, slopes: Tensor | None, channels: int) -> Tensor:
+def _read(spline: Tensor, flow: Tensor, grad_output: Tensor | None, channels: int) -> Tensor:
     out = _empty(flow, len(flow), channels, *flow.shape[2:])
-    inputs = spline.contiguous(), *_planar(flow), slopes
+    inputs = spline.contiguous(), *_planar(flow), grad_output
     return _launch(splines.read, out, *inputs, by_plane=False, channels=spline.shape[1])
 
 
-def compose_plane(first: Source, second: Source, field: Tensor, peak: float) -> Tensor:
-    parts = (part.contiguous() for part in (*first, *second, field) if part is not None)
+def compose_plane(first: Source, second: Source, flow_t: IntermediateFlow, peak: float) -> Tensor:
+    parts = (part.contiguous() for part in (*first, *second, flow_t.packed) if part is not None)
     out = first.pixels.new_empty(first.pixels.shape)
-    layout: dict[str, Any] = {"layers": layer_count(field), "fades": fades(field), "peak": peak}
-    return _launch(
-        splines.compose, out, *parts, *field.shape[2:], seams=has_seams(field, first), **layout
-    )[0, 0]
+    layout: dict[str, Any] = {"layers": flow_t.layers, "fades": flow_t.fades, "peak": peak}
+    layout["boundaries"] = has_boundaries(flow_t, first)
+    return _launch(splines.compose, out, *parts, *flow_t.packed.shape[2:], **layout)[0, 0]
 
 
 KERNELS: dict[Callable[..., Any], Any] = {
     blocks.activated: activated,
     blocks.best_matches: best_matches,
-    blocks.compare: compare,
+    blocks.photometric_features: photometric_features,
     blocks.correlate: correlate,
     blocks.squash: squash,
-    blocks.summarise: summarise,
+    blocks.cost_volume_stats: cost_volume_stats,
     planes.compose_plane: compose_plane,
     spline.fit_spline: fit_spline,
     spline.read_spline: read_spline,

@@ -155,7 +155,7 @@ def correlate(
 
 @kernel
 def correlate_backward(
-    slopes: tl.tensor,
+    grad_output: tl.tensor,
     other: tl.tensor,
     other_batch: int,
     out: tl.tensor,
@@ -166,7 +166,7 @@ def correlate_backward(
 ) -> None:
     picture, at, y, x, real = pixels(height, width)
     window: tl.constexpr = 2 * radius + 1
-    slopes += picture * window * window * height * width
+    grad_output += picture * window * window * height * width
     other += picture * other_batch + tl.program_id(2) * height * width
     total = tl.zeros([RUN], tl.float32)
     for down in range(window):
@@ -175,14 +175,14 @@ def correlate_backward(
             column = x + (radius - across if of_second else across - radius)
             seen = real & (row >= 0) & (row < height) & (column >= 0) & (column < width)
             there, plane = row * width + column, (down * window + across) * height * width
-            slope = tl.load(slopes + plane + (there if of_second else at), seen, 0.0)
-            total += slope * tl.load(other + there, seen, 0.0)
+            grad = tl.load(grad_output + plane + (there if of_second else at), seen, 0.0)
+            total += grad * tl.load(other + there, seen, 0.0)
     out += (picture * tl.num_programs(2) + tl.program_id(2)) * height * width
     tl.store(out + at, total, real)
 
 
 @kernel
-def summarise(
+def cost_volume_stats(
     scores: tl.tensor,
     offsets: tl.tensor,
     out: tl.tensor,
@@ -224,7 +224,7 @@ def best_matches(
     left, top, cell = tl.program_id(0) * tile, tl.program_id(1) * tile, tl.arange(0, tile * tile)
     x, y, planes = left + cell % tile, top + cell // tile, tl.arange(0, channels) * area
     real, at = (x < width) & (y < height), y * width + x
-    keys = tl.load(first + picture * first_batch + at[:, None] + planes, real[:, None], 0.0)
+    features = tl.load(first + picture * first_batch + at[:, None] + planes, real[:, None], 0.0)
     columns = left - margin + tl.arange(0, tile + 2 * margin)
     second += picture * second_batch + planes[:, None] + columns
     best, best_x, best_y = tl.full([tile * tile], -float("inf"), tl.float32), x, y
@@ -232,7 +232,7 @@ def best_matches(
         row = top - margin + step
         rows = tl.zeros_like(columns) + row
         seen = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
-        scores = tl.dot(keys, tl.load(second + row * width, seen[None, :], 0.0))
+        scores = tl.dot(features, tl.load(second + row * width, seen[None, :], 0.0))
         score, column = tl.max(scores, 1, return_indices=True)
         best_x = tl.where(score > best, left - margin + column, best_x)
         best_y = tl.where(score > best, row, best_y)
@@ -244,7 +244,9 @@ def best_matches(
 
 
 @kernel
-def compare(first: tl.tensor, second: tl.tensor, out: tl.tensor, height: int, width: int) -> None:
+def photometric_features(
+    first: tl.tensor, second: tl.tensor, out: tl.tensor, height: int, width: int
+) -> None:
     """The sizes count cells of 4 x 4 pixels."""
     picture, at, y, x, real = pixels(height, width)
     area, pixel = height * width, tl.arange(0, 16)[:, None]

@@ -12,8 +12,8 @@ from rendered import SCENES, render
 
 from slowmo.metrics import depth_errors, flow_errors
 from slowmo.model import checkpoint
-from slowmo.model.geometry.camera import lens_of, matrix_of, rigid_flow, rotation
-from slowmo.model.geometry.egomotion import survey
+from slowmo.model.geometry.camera import intrinsics_of, matrix_of, rigid_flow, rotation
+from slowmo.model.geometry.egomotion import estimate_egomotion
 from slowmo.model.geometry.pose import PoseNet
 from slowmo.model.ops.warp import valid
 from slowmo.training.data.crops import Shot, as_pictures
@@ -25,45 +25,45 @@ scene_of = functools.cache(lambda name: render(name, 2, SIZE))
 
 
 def exact(name):
-    """A pair's pictures, disparities, moves there and back, and lens."""
+    """A pair's pictures, disparities, poses there and back, and intrinsics."""
     scene = scene_of(name)
     there = np.linalg.inv(scene.to_world[1]) @ scene.to_world[0]
-    moves = torch.tensor(np.stack([there, np.linalg.inv(there)]))[:, :3]
-    lens = lens_of(torch.tensor(scene.intrinsics), *SIZE)
+    poses = torch.tensor(np.stack([there, np.linalg.inv(there)]))[:, :3]
+    intrinsics = intrinsics_of(torch.tensor(scene.intrinsics), *SIZE)
     return (
         as_pictures(torch.tensor(scene.frames)),
         1 / torch.tensor(scene.depth)[:, None],
-        moves,
-        lens,
+        poses,
+        intrinsics,
     )
 
 
 @pytest.mark.parametrize("name", SCENES)
 def test_rigid_flow_from_true_depth_and_pose_is_the_true_flow(name):
-    scene, (_, disparity, moves, lens) = scene_of(name), exact(name)
-    rigid, carried = rigid_flow(disparity, moves, lens)
+    scene, (_, disparity, poses, intrinsics) = scene_of(name), exact(name)
+    rigid, reprojected = rigid_flow(disparity, poses, intrinsics)
     apart = np.abs(rigid[0].permute(1, 2, 0).numpy() - scene.flow[0]).max(2)
     assert apart[~scene.alone[0]].max() < 1e-3
     assert (apart[scene.alone[0]] > 1).all()
-    assert depth_mismatch(disparity, carried, rigid)[valid(rigid)].median() < 1e-3
-    assert matrix_of(lens, *SIZE).numpy() == pytest.approx(scene.intrinsics, abs=1e-4)
+    assert depth_mismatch(disparity, reprojected, rigid)[valid(rigid)].median() < 1e-3
+    assert matrix_of(intrinsics, *SIZE).numpy() == pytest.approx(scene.intrinsics, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", SCENES)
-def test_the_move_is_found_and_a_moving_thing_is_left_out_of_it(name):
-    scene, (pictures, disparity, moves, lens) = scene_of(name), exact(name)
-    flow = rigid_flow(disparity, moves, lens)[0]
+def test_the_pose_is_found_and_a_moving_thing_is_left_out_of_it(name):
+    scene, (pictures, disparity, poses, intrinsics) = scene_of(name), exact(name)
+    flow = rigid_flow(disparity, poses, intrinsics)[0]
     flow[0] = torch.tensor(scene.flow[0]).permute(2, 0, 1)
-    found = survey(pictures, flow, lens)
+    found = estimate_egomotion(pictures, flow, intrinsics)
     assert (found.alone[0, 0].numpy() != scene.alone[0]).mean() < 0.005
-    assert torch.allclose(PoseNet()(found, disparity, lens), moves, atol=4e-3)
+    assert torch.allclose(PoseNet()(found, disparity, intrinsics), poses, atol=4e-3)
 
 
 @given(st.lists(st.floats(-1.5, 1.5), min_size=3, max_size=3))
-def test_a_rotation_is_the_exponential_of_its_turn(turn):
-    x, y, z = turn
+def test_a_rotation_is_the_exponential_of_its_axis_angle(axis_angle):
+    x, y, z = axis_angle
     expected = torch.tensor([[0, -z, y], [z, 0, -x], [-y, x, 0]]).double().matrix_exp()
-    assert torch.allclose(rotation(torch.tensor([turn]))[0].double(), expected, atol=1e-5)
+    assert torch.allclose(rotation(torch.tensor([axis_angle]))[0].double(), expected, atol=1e-5)
 
 
 def test_census_is_least_for_the_true_flow_whatever_the_brightness():

@@ -16,9 +16,9 @@ def as_published(network, names, prefix=""):
     return {prefix + theirs: state[ours] for ours, theirs in names}
 
 
-def field_between(network, first, second, times):
+def flow_between(network, first, second, times):
     motion = network.match(network.encode(first), network.encode(second))
-    return network.field(motion, torch.tensor(times).view(-1, 1, 1, 1))
+    return network.intermediate_flow(motion, torch.tensor(times).view(-1, 1, 1, 1))
 
 
 @pytest.fixture(scope="module", params=[Rife, SuperSloMo])
@@ -35,8 +35,8 @@ def flownet():
 @torch.no_grad()
 def test_any_size_works_and_a_batch_equals_its_items(network):
     first, second = torch.rand(2, 2, 3, 37, 53)
-    both = field_between(network, first, second, [0.25, 0.6])
-    alone = field_between(network, first[1:], second[1:], [0.6])
+    both = flow_between(network, first, second, [0.25, 0.6]).packed
+    alone = flow_between(network, first[1:], second[1:], [0.6]).packed
     assert both.shape == (2, 5, 37, 53)
     assert both[:, 4].min() >= 0 and both[:, 4].max() <= 1
     torch.testing.assert_close(both[1:], alone, atol=1e-3, rtol=0)
@@ -47,7 +47,7 @@ def test_a_gradient_step_reaches_every_weight_and_lowers_the_loss(network):
     first, truth, second = torch.rand(3, 1, 3, 32, 32)
 
     def loss():
-        frame = compose(Source(first), Source(second), field_between(network, first, second, [0.5]))
+        frame = compose(Source(first), Source(second), flow_between(network, first, second, [0.5]))
         return (frame - truth).square().mean()
 
     before = loss()
@@ -63,8 +63,8 @@ def test_superslomo_assumes_even_motion_until_its_second_net_corrects_it():
     for head in (*network.pair_net.heads, *network.frame_net.heads):
         head.weight.zero_(), head.bias.zero_()
     network.pair_net.heads[0].bias[0], network.pair_net.heads[1].bias[0] = 8, -8
-    field = field_between(network, *torch.rand(2, 1, 3, 32, 32), [0.25])
-    assert field[0, :, 5, 5].tolist() == pytest.approx([-2, 0, 6, 0, 0.25])
+    flow_t = flow_between(network, *torch.rand(2, 1, 3, 32, 32), [0.25])
+    assert flow_t.packed[0, :, 5, 5].tolist() == pytest.approx([-2, 0, 6, 0, 0.25])
 
 
 @torch.no_grad()
@@ -77,9 +77,9 @@ def test_superslomo_finds_flow_at_half_size_in_frames_larger_than_ucf101s(size, 
     for head in (*network.pair_net.heads, *network.frame_net.heads):
         head.weight.zero_(), head.bias.zero_()
     network.pair_net.heads[0].bias[0], network.pair_net.heads[1].bias[0] = 8, -8
-    field = field_between(network, *torch.rand(2, 1, 3, *size), [0.25])
-    assert sizes == [seen] and field.shape[2:] == size
-    assert field[0, :4, 5, 5].tolist() == pytest.approx([-2 * scale, 0, 6 * scale, 0])
+    flow_t = flow_between(network, *torch.rand(2, 1, 3, *size), [0.25])
+    assert sizes == [seen] and flow_t.packed.shape[2:] == size
+    assert flow_t.packed[0, :4, 5, 5].tolist() == pytest.approx([-2 * scale, 0, 6 * scale, 0])
 
 
 def test_published_layouts_load_with_training_leftovers_ignored(network, tmp_path):

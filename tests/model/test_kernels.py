@@ -1,4 +1,4 @@
-"""Each compiled stand-in against the torch function that defines it, and that against answers."""
+"""Each compiled kernel against the torch function that defines it, and that against answers."""
 
 import inspect
 import os
@@ -14,9 +14,10 @@ import torch.nn.functional as F
 
 import slowmo
 from slowmo.device import CPU, Mode
-from slowmo.model import kernels as fusion
+from slowmo.model import kernels
 from slowmo.model.engine import QUALITIES, Engine, halfway
 from slowmo.model.ops.compose import Sampling, compose
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.planes import SampleRange, as_sources, compose_planes
 from slowmo.model.ops.spline import fit_spline, read_spline, spline_warp
 from slowmo.model.ops.warp import resize, splat, warp
@@ -25,12 +26,12 @@ from slowmo.model.slowmonet.blocks import (
     Hourglass,
     Residual,
     best_matches,
-    compare,
     correlate,
+    cost_volume_stats,
     halving,
     local_mean,
+    photometric_features,
     squash,
-    summarise,
 )
 
 SPLINE = Sampling(spline=True)
@@ -41,7 +42,7 @@ if GPU == "cpu":
 
 def watch_kernels(kind, monkeypatch):
     """A set that gains each torch function whose result a kernel gives."""
-    used, table = set(), fusion.backend(kind).KERNELS
+    used, table = set(), kernels.backend(kind).KERNELS
 
     def watched(function, kernel, *arguments):
         result = kernel(*arguments)
@@ -59,7 +60,7 @@ def watch_kernels(kind, monkeypatch):
 
 @pytest.fixture(params=["cpu", "cuda"])
 def both(request, monkeypatch):
-    """Runs a function plainly and fused. Without a GPU, Triton interprets CUDA's kernels."""
+    """Runs a function in torch and with kernels. Without a GPU, Triton interprets CUDA's."""
     kind = request.param
     if kind == "cuda":
         pytest.importorskip("triton")
@@ -69,10 +70,10 @@ def both(request, monkeypatch):
         moved = [
             each.to(GPU) if kind == "cuda" and hasattr(each, "to") else each for each in arguments
         ]
-        with fusion.enabled(True, kind):
-            fused = function(*moved)
+        with kernels.enabled(True, kind):
+            compiled_result = function(*moved)
         plain = function(*(each.cpu() if hasattr(each, "cpu") else each for each in arguments))
-        return plain, fused.cpu()
+        return plain, compiled_result.cpu()
 
     yield run
     assert used, "torch was compared with torch"
@@ -98,21 +99,25 @@ def test_the_spline_places_fine_waves_rightly(shift):
 @pytest.mark.parametrize(("fade", "row"), [(0, [0, 16, 0, 0]), (0.25, [0, 12, 4, 0])])
 def test_a_fade_shows_the_frames_unmoved(fade, row):
     source = SPLINE.source(torch.tensor([0.0, 0, 16, 0]).view(1, 1, 1, 4))
-    field = torch.tensor([1, 0, 1, 0, 0.5, fade]).view(1, 6, 1, 1).expand(-1, -1, 1, 4)
-    assert compose(source, source, field).flatten().tolist() == pytest.approx(row, abs=1e-4)
+    packed = torch.tensor([1, 0, 1, 0, 0.5, fade]).view(1, 6, 1, 1).expand(-1, -1, 1, 4)
+    assert compose(
+        source, source, IntermediateFlow(packed, fades=True)
+    ).flatten().tolist() == pytest.approx(row, abs=1e-4)
 
 
 def test_nothing_shows_that_lies_between_two_motions():
     row = torch.tensor([[50.0] * 8 + [255] * 24 + [150] * 8])
-    field = torch.zeros(1, 5, 1, 10)
-    field[0, 0, 0, 0] = 8
+    packed = torch.zeros(1, 5, 1, 10)
+    packed[0, 0, 0, 0] = 8
     sources = as_sources([row], SPLINE)
-    made = compose_planes(sources, sources, field, SPLINE, SampleRange())[0][0, :8]
+    made = compose_planes(sources, sources, IntermediateFlow(packed), SPLINE, SampleRange())[0][
+        0, :8
+    ]
     assert made.tolist() == pytest.approx([150, 150, 137.5, 112.5, 87.5, 62.5, 50, 50], abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_fused_sampling_equals_torch(both, seed):
+def test_kernel_sampling_equals_torch(both, seed):
     height, width = random_size(seed)
     source = torch.rand(2, 4, height, width)[:, 1:3]
     agree(both(resize, source, random_size(seed + 5)))
@@ -126,21 +131,21 @@ def test_fused_sampling_equals_torch(both, seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_fused_evidence_equals_torch(both, seed):
+def test_kernel_evidence_equals_torch(both, seed):
     height, width = random_size(seed)
     first, second = F.normalize(torch.randn(2, 2, 16, height, width), dim=2)
     agree(both(correlate, first, second, 1 + seed % 2))
-    agree(both(compare, *torch.rand(2, 2, 1, 4 * height, 4 * width)))
+    agree(both(photometric_features, *torch.rand(2, 2, 1, 4 * height, 4 * width)))
     agree(both(squash, 9 * first))
     agree(both(local_mean, first, 3 + 2 * seed))
-    agree(both(lambda *two: torch.cat(summarise(*two), 1), first[:, :9], torch.randn(2, 9)))
+    agree(both(lambda *two: torch.cat(cost_volume_stats(*two), 1), first[:, :9], torch.randn(2, 9)))
     near = first.roll(1, 3) + 0.1 * second
-    agree(both(lambda *keys: torch.cat(best_matches(*keys), 1), first, near), 5e-3)
+    agree(both(lambda *features: torch.cat(best_matches(*features), 1), first, near), 5e-3)
 
 
 @torch.no_grad()
 @pytest.mark.parametrize("seed", range(5))
-def test_fused_layers_equal_torch(both, seed):
+def test_kernel_layers_equal_torch(both, seed):
     def apply(layer, *maps):
         return layer(*maps)
 
@@ -161,23 +166,23 @@ def test_the_cpus_loops_share_large_work_among_threads(threads, request):
     torch.manual_seed(0)
     hourglass, maps = Hourglass(16, 3, (16, 1, 32, 2)), torch.randn(3, 16, 70, 91)
     hourglass.head.weight.normal_(0, 0.1)
-    keys = F.normalize(maps, dim=1)
+    features = F.normalize(maps, dim=1)
 
     def run():
-        found = best_matches(keys, keys.roll((3, -5), (2, 3)))
-        return torch.cat([hourglass(maps), correlate(keys, keys.flip(0), 4), *found], 1)
+        found = best_matches(features, features.roll((3, -5), (2, 3)))
+        return torch.cat([hourglass(maps), correlate(features, features.flip(0), 4), *found], 1)
 
-    with fusion.enabled():
-        fused = run()
-    agree((run(), fused))
-    assert fused[0, -3:, 30, 30].tolist() == pytest.approx([-5, 3, 1])
+    with kernels.enabled():
+        compiled_result = run()
+    agree((run(), compiled_result))
+    assert compiled_result[0, -3:, 30, 30].tolist() == pytest.approx([-5, 3, 1])
 
 
 @torch.no_grad()
 def test_a_layer_that_has_learned_more_runs_with_its_new_weights():
     layer, maps = Residual(16), torch.ones(1, 16, 5, 5)
     layer.bias.zero_()
-    with fusion.enabled():
+    with kernels.enabled():
         for weight in (1.0, 2.0):
             layer.weight.fill_(weight)
             assert layer(maps)[0, 0, 2, 2] == pytest.approx(1 + 9 * 16 * weight, abs=0.01)
@@ -185,65 +190,69 @@ def test_a_layer_that_has_learned_more_runs_with_its_new_weights():
 
 def test_a_layer_that_is_learning_keeps_its_gradient():
     layer = Residual(16)
-    with fusion.enabled():
+    with kernels.enabled():
         layer(torch.ones(1, 16, 5, 5)).sum().backward()
     assert layer.bias.grad.min() > 0
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
-def test_fused_gradients_equal_torch(both, seed):
-    def slopes(function, weights, *inputs):
+def test_kernel_gradients_equal_torch(both, seed):
+    def gradients(function, weights, *inputs):
         inputs = [each.clone().requires_grad_() for each in inputs]
         return torch.cat(torch.autograd.grad(function(*inputs), inputs, weights))
 
     size = random_size(seed)
-    keys, picture = torch.randn(2, 2, 4, *size), torch.rand(2, 3, *size)
-    agree(both(slopes, lambda *two: correlate(*two, 1), torch.randn(2, 9, *size), *keys))
+    features, picture = torch.randn(2, 2, 4, *size), torch.rand(2, 3, *size)
+    agree(both(gradients, lambda *two: correlate(*two, 1), torch.randn(2, 9, *size), *features))
 
     def read(flow):
         return read_spline(fit_spline(picture.to(flow.device)), flow)
 
-    agree(both(slopes, read, torch.randn_like(picture), 2 * torch.randn(2, 2, *size)), 1e-3)
+    agree(both(gradients, read, torch.randn_like(picture), 2 * torch.randn(2, 2, *size)), 1e-3)
 
 
 def test_the_cpus_spline_has_a_gradient_by_the_picture_too():
     torch.manual_seed(0)
     picture, flow = torch.rand(2, 3, 9, 11).requires_grad_(), 4 * torch.randn(2, 2, 9, 11)
     weights = torch.randn_like(picture)
-    with fusion.enabled():
-        fused = torch.autograd.grad(spline_warp(picture, flow), picture, weights)
-    agree((torch.autograd.grad(spline_warp(picture, flow), picture, weights), fused))
+    with kernels.enabled():
+        compiled_result = torch.autograd.grad(spline_warp(picture, flow), picture, weights)
+    agree((torch.autograd.grad(spline_warp(picture, flow), picture, weights), compiled_result))
 
 
 @pytest.mark.parametrize(
     "dtype, peak", [(torch.uint8, 255), (torch.uint16, 1023), (torch.float, 1)]
 )
 @pytest.mark.parametrize(("seed", "channels"), list(enumerate([6, 12, 5, 6, 11, 12])))
-def test_fused_planes_equal_torch(both, dtype, peak, seed, channels):
-    def plane(first, second, field):
+def test_kernel_planes_equal_torch(both, dtype, peak, seed, channels):
+    layers, fades = {5: (1, False), 6: (1, True), 11: (2, False), 12: (2, True)}[channels]
+
+    def plane(first, second, packed):
         sources = (as_sources([each], SPLINE) for each in (first, second))
-        return compose_planes(*sources, field, SPLINE, SampleRange(peak))[0]
+        return compose_planes(
+            *sources, IntermediateFlow(packed, layers, fades), SPLINE, SampleRange(peak)
+        )[0]
 
     height, width = random_size(seed)
-    field = torch.rand(1, channels, height, width)
-    field[:, :4] = field[:, :4] / 3 + 4 * torch.randn(4, height, width) * (field[:, 4] > 0.8)
+    packed = torch.rand(1, channels, height, width)
+    packed[:, :4] = packed[:, :4] / 3 + 4 * torch.randn(4, height, width) * (packed[:, 4] > 0.8)
     for size in [(2 * height + 1, 2 * width), (height // 2 + 1, width)]:
-        plain, fused = both(plane, *(torch.rand(2, *size) * peak).to(dtype), field)
-        assert fused.dtype == dtype
-        difference = (plain.float() - fused.float()).abs()
+        plain, compiled_result = both(plane, *(torch.rand(2, *size) * peak).to(dtype), packed)
+        assert compiled_result.dtype == dtype
+        difference = (plain.float() - compiled_result.float()).abs()
         assert difference.max() <= max(1e-3, peak > 1)
         assert difference.mean() < 0.04
 
 
 @pytest.mark.parametrize("kind", ["cpu", "cuda"])
-def test_every_kernel_is_registered_for_a_fusable_function(kind):
+def test_every_kernel_is_registered_for_a_torch_function(kind):
     if kind == "cuda":
         pytest.importorskip("triton")
-    module = fusion.backend(kind)
+    module = kernels.backend(kind)
     defined = {
         value
         for name, value in inspect.getmembers(module, callable)
-        if value.__module__ == module.__name__ and name[0] != "_" and name != "compiled"
+        if value.__module__ == module.__name__ and name[0] != "_" and name != "is_cached"
     }
     assert set(module.KERNELS.values()) == defined
     assert all(hasattr(function, "__wrapped__") for function in module.KERNELS)
@@ -254,10 +263,10 @@ def test_the_whole_network_gives_the_same_720p_frame_with_kernels(quality, monke
     pictures, used = sample_pair(720, 1280), watch_kernels("cpu", monkeypatch)
     plain = halfway(Engine(None, quality, Mode(CPU)), pictures)
     assert not used
-    fused = halfway(Engine(None, quality, "cpu"), pictures)
+    compiled_result = halfway(Engine(None, quality, "cpu"), pictures)
     unused = set() if quality == "best" else {read_spline}
-    assert used == set(fusion.backend("cpu").KERNELS) - unused
-    difference = (plain.float() - fused.float()).abs()
+    assert used == set(kernels.backend("cpu").KERNELS) - unused
+    difference = (plain.float() - compiled_result.float()).abs()
     assert difference.mean() < 0.01
     assert (difference > 1).float().mean() < 1e-4
 
@@ -266,12 +275,12 @@ def test_kernels_run_with_no_writable_cache_folder(tmp_path):
     package = Path(slowmo.__file__).parent
     shutil.copytree(package, tmp_path / "slowmo", ignore=shutil.ignore_patterns("__pycache__"))
     # A file where a folder should be stops even root.
-    blocked = Path(fusion.__file__).parent.relative_to(package.parent) / "__pycache__"
+    blocked = Path(kernels.__file__).parent.relative_to(package.parent) / "__pycache__"
     (tmp_path / blocked).touch()
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / blocked))
     script = (
-        "import torch; from slowmo.model import fusion; cpu = fusion.backend('cpu');"
-        "print(cpu.compiled(), cpu.local_mean(torch.ones(1, 2, 4, 4), 3).mean().item())"
+        "import torch; from slowmo.model import kernels; cpu = kernels.backend('cpu');"
+        "print(cpu.is_cached(), cpu.local_mean(torch.ones(1, 2, 4, 4), 3).mean().item())"
     )
     command = [sys.executable, "-c", script]
     output = subprocess.check_output(command, cwd=tmp_path, env=os.environ | folders, text=True)
@@ -287,17 +296,19 @@ def test_an_empty_grid_is_never_sampled(monkeypatch):
 
     monkeypatch.setattr(F, "grid_sample", counted)
     sources = as_sources([torch.rand(8, 8)], SPLINE)
-    compose_planes(sources, sources, torch.zeros(1, 5, 4, 4), SPLINE, SampleRange())
+    compose_planes(
+        sources, sources, IntermediateFlow(torch.zeros(1, 5, 4, 4)), SPLINE, SampleRange()
+    )
     assert min(sizes) > 0
 
 
 def test_a_flow_that_is_not_a_number_reads_inside_the_frame(both):
-    def plane(picture, field):
+    def plane(picture, packed):
         sources = as_sources([picture], SPLINE)
-        return compose_planes(sources, sources, field, SPLINE, SampleRange())[0]
+        return compose_planes(sources, sources, IntermediateFlow(packed), SPLINE, SampleRange())[0]
 
-    picture, field = torch.full((9, 9), 7.0), torch.full((1, 5, 3, 3), 0.5)
-    field[:, :2], field[:, 2:4] = torch.nan, torch.inf
-    for made in both(plane, picture, field):
+    picture, packed = torch.full((9, 9), 7.0), torch.full((1, 5, 3, 3), 0.5)
+    packed[:, :2], packed[:, 2:4] = torch.nan, torch.inf
+    for made in both(plane, picture, packed):
         agree((made, picture))
-    agree((both(warp, picture[None, None], field[:, 1:3])[1][0, 0], picture))
+    agree((both(warp, picture[None, None], packed[:, 1:3])[1][0, 0], picture))

@@ -18,8 +18,9 @@ from slowmo.model import checkpoint
 from slowmo.model.ops.spline import spline_warp
 from slowmo.training.data import scenes
 from slowmo.training.data.crops import CropSampler, Shot
+from slowmo.training.data.holdout import hold_out_ends
 from slowmo.training.data.sources import allot, open_clips
-from slowmo.training.data.steady_shots import hold_out, read_shots, steady_runs
+from slowmo.training.data.steady_shots import read_steady_shots, steady_runs
 from slowmo.training.optimizer import orthogonalise
 from slowmo.training.tasks.task import seeded
 
@@ -36,7 +37,7 @@ def array(here):
 
 def shots_of(*paths, budget=1e9, warn=pytest.fail):
     with open_clips(list(map(Path, paths)), None, warn) as clips:
-        return read_shots(clips, budget)
+        return read_steady_shots(clips, budget)
 
 
 def weights(path):
@@ -80,7 +81,7 @@ def test_crops_follow_one_place_through_one_shot(seed):
     time, y, x = torch.meshgrid(*map(torch.arange, (6, 40, 50)), indexing="ij")
     shots = [Shot(torch.stack([time + start, y, x], 3).byte()) for start in (0, 100)]
     with seeded(seed, CPU):
-        crops = (255 * CropSampler(shots, 32, CPU).draw(torch.tensor([[0, 1, 3]] * 4))).round()
+        crops = (255 * CropSampler(shots, 32, CPU).sample(torch.tensor([[0, 1, 3]] * 4))).round()
     assert (crops[:, :, 1:] == crops[:, :1, 1:]).all()
     assert (crops[:, :, 0] - crops[:, :1, 0]).abs().mean((2, 3)).tolist() == [[0, 1, 3]] * 4
 
@@ -103,7 +104,7 @@ def test_runs_end_at_cuts_and_repeats():
 @given(st.lists(st.integers(3, 130), min_size=1, max_size=25))
 def test_held_frames_are_never_trained_on(lengths):
     assume(len(lengths) > 1 or lengths[0] >= 6)
-    kept, held = hold_out([Shot(part) for part in torch.arange(sum(lengths)).split(lengths)])
+    kept, held = hold_out_ends([Shot(part) for part in torch.arange(sum(lengths)).split(lengths)])
     numbers = torch.cat([shot.frames for shot in kept + held])
     assert sorted(numbers.tolist()) == list(range(sum(lengths)))
     assert kept and held and min(len(shot.frames) for shot in kept + held) >= 3

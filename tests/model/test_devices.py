@@ -14,8 +14,7 @@ import slowmo
 from slowmo.cli import doctor
 from slowmo.device import CPU, DeviceError, Mode
 from slowmo.job.fingerprint import fingerprint
-from slowmo.model import checkpoint, engine, selftest
-from slowmo.model import kernels as fusion
+from slowmo.model import checkpoint, kernels, selftest, stages
 from slowmo.model.engine import INFERENCE, Engine, halfway
 from slowmo.model.selftest import SelfTest, sample_pair
 from slowmo.model.slowmonet.blocks import correlate
@@ -28,7 +27,7 @@ from slowmo.training.data.crops import Shot
 from slowmo.training.depth import learn as depth
 from slowmo.training.fallback import TRAINING
 from slowmo.training.optimizer import Optimizer
-from slowmo.training.step import Step
+from slowmo.training.step import TrainingStep
 
 GPU = torch.device("cpu", 0)
 """Unequal to `CPU`, and so checked like any other device."""
@@ -43,13 +42,13 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def failing(field, error=None):
-    """A check that fails when a field of `FASTEST` is in use, and the modes that it has run."""
+def failing(setting, error=None):
+    """A check that fails when a setting of `FASTEST` is in use, and the modes that it has run."""
     runs = []
 
     def run(mode):
         runs.append(mode)
-        if getattr(mode, field) != getattr(FASTEST, field):
+        if getattr(mode, setting) != getattr(FASTEST, setting):
             return torch.ones(3)
         if error:
             raise error
@@ -60,7 +59,7 @@ def failing(field, error=None):
 
 @pytest.mark.parametrize("error", [None, BROKEN], ids=["mismatch", "error"])
 @pytest.mark.parametrize(
-    ("field", "left", "told"),
+    ("setting", "left", "told"),
     [
         ("device", Mode(CPU, kernels=True), "using the CPU"),
         ("precision", replace(FASTEST, precision=torch.float32), "without half precision"),
@@ -68,8 +67,8 @@ def failing(field, error=None):
         ("kernels", replace(FASTEST, kernels=False), "without Triton"),
     ],
 )
-def test_what_fails_is_left_out_told_and_remembered(field, left, told, error, caplog):
-    test, runs = failing(field, error)
+def test_what_fails_is_left_out_told_and_remembered(setting, left, told, error, caplog):
+    test, runs = failing(setting, error)
     for _ in range(2):
         runs.clear(), caplog.clear()
         assert test.verified(FASTEST, may_use_cpu=True) == left
@@ -137,7 +136,7 @@ def test_the_real_checks_pass_sound_work_and_catch_a_wrong_kernel(test, monkeypa
         backward = None
         apply = staticmethod(lambda first, second, radius: plain(second, first, radius))
 
-    monkeypatch.setitem(fusion.backend("cpu").KERNELS, correlate, Wrong)
+    monkeypatch.setitem(kernels.backend("cpu").KERNELS, correlate, Wrong)
     assert test.examine(wanted, afresh=True)[0] == replace(wanted, kernels=False)
 
 
@@ -170,17 +169,17 @@ def test_auto_stays_auto_under_torchrun(monkeypatch):
 def gpu_engine(monkeypatch):
     """Makes an engine in `FASTEST` whose `stage` raises `error` while `fails(mode)`."""
     monkeypatch.setattr(SelfTest, "verified", lambda *_: FASTEST)
-    monkeypatch.setattr(engine, "Replayed", lambda stage, _: stage)
+    monkeypatch.setattr(stages, "Graphed", lambda stage, _: stage)
 
     def make(stage, error, fails, name="auto"):
-        made, sound = Engine(device=name), getattr(engine._Runner, stage)
+        made, sound = Engine(device=name), getattr(stages.Stages, stage)
 
         def faulty(*arguments):
             if fails(made.mode):
                 raise error
             return sound(*arguments)
 
-        monkeypatch.setattr(engine._Runner, stage, faulty)
+        monkeypatch.setattr(stages.Stages, stage, faulty)
         return made
 
     return make
@@ -199,15 +198,15 @@ def test_work_under_way_moves_to_the_cpu_when_memory_runs_out(gpu_engine, stage,
 
 
 @pytest.mark.parametrize(
-    ("error", "field", "left"),
+    ("error", "setting", "left"),
     [
         (NO_MEMORY, "graphs", replace(FASTEST, graphs=False)),
         (BROKEN, "kernels", replace(FASTEST, kernels=False)),
         (BROKEN, "graphs", replace(FASTEST, graphs=False, kernels=False)),
     ],
 )
-def test_a_job_stays_on_the_gpu_if_a_simpler_mode_works(gpu_engine, error, field, left):
-    made = gpu_engine("match", error, lambda mode: getattr(mode, field))
+def test_a_job_stays_on_the_gpu_if_a_simpler_mode_works(gpu_engine, error, setting, left):
+    made = gpu_engine("match", error, lambda mode: getattr(mode, setting))
     halfway(made, sample_pair(48, 64))
     assert made.mode == left
 
@@ -230,7 +229,7 @@ def test_a_named_device_is_not_left_midway(gpu_engine):
 
 
 @pytest.fixture
-def footage(here, monkeypatch):
+def clip(here, monkeypatch):
     """A clip to learn from, with training sent to the GPU."""
     monkeypatch.setattr(workers, "choose_device", lambda _: GPU)
     clips.write_images(here / "in", clips.pan(range(0, 60, 3), size=(32, 64)))
@@ -241,7 +240,7 @@ LEARNERS = [slowmo.adapt, functools.partial(slowmo.train, batch=2, crop=32)]
 
 
 @pytest.mark.parametrize("learn", LEARNERS, ids=["adapt", "train"])
-def test_training_uses_the_cpu_if_the_gpu_lacks_a_gradient(learn, footage, monkeypatch, caplog):
+def test_training_uses_the_cpu_if_the_gpu_lacks_a_gradient(learn, clip, monkeypatch, caplog):
     def lacking(*_):
         raise NotImplementedError("grid_sampler_2d_backward is not implemented")
 
@@ -260,11 +259,11 @@ def test_training_uses_the_cpu_if_the_gpu_lacks_a_gradient(learn, footage, monke
             return TRAINING.run(mode)
 
     monkeypatch.setattr(fallback, "TRAINING", replace(TRAINING, run=run))
-    assert learn(footage, "a.safetensors", steps=1).steps == 1
+    assert learn(clip, "a.safetensors", steps=1).steps == 1
     (line,) = caplog.messages
     assert "grid_sampler_2d_backward" in line and line.endswith("using the CPU.")
     with pytest.raises(DeviceError):
-        learn(footage, "b.safetensors", steps=1, device="cpu")
+        learn(clip, "b.safetensors", steps=1, device="cpu")
 
 
 def out_of_memory_once(status, told):
@@ -274,12 +273,12 @@ def out_of_memory_once(status, told):
 
 
 @pytest.mark.parametrize("learn", LEARNERS, ids=["adapt", "train"])
-def test_training_starts_again_on_the_cpu_when_memory_runs_out(learn, footage, caplog):
+def test_training_starts_again_on_the_cpu_when_memory_runs_out(learn, clip, caplog):
     report = functools.partial(out_of_memory_once, told=(told := []))
-    learn(footage, "a.safetensors", steps=2, report=report)
+    learn(clip, "a.safetensors", steps=2, report=report)
     assert told == [1, 1, 2]
     assert caplog.messages == ["Training on cpu:0 failed (out of memory): using the CPU."]
-    learn(footage, "b.safetensors", steps=2)
+    learn(clip, "b.safetensors", steps=2)
     weights = (checkpoint.load(f"{name}.safetensors").parameters() for name in "ab")
     assert all(map(torch.equal, *weights))
 
@@ -309,7 +308,7 @@ def test_a_training_step_drops_its_graph_when_memory_runs_out(monkeypatch, caplo
     shot = Shot(torch.randint(256, (5, 32, 32, 3), dtype=torch.uint8))
     task = task_for(checkpoint.load(), [shot], lambda _: 0.0, RECIPE)
     optimizer = Optimizer(task)
-    Step(task, optimizer, Mode(GPU, graphs=True), shared=False)(1e-4, 0)
+    TrainingStep(task, optimizer, Mode(GPU, graphs=True), shared=False)(1e-4, 0)
     assert optimizer.steps == 1
     assert "without CUDA graphs" in caplog.text
 
@@ -322,7 +321,7 @@ def test_doctor_checks_afresh_and_shows_no_paths(cli, monkeypatch):
     def compile_kernel(*_):
         raise RuntimeError(r"['cc', '-I/home/jo doe/x', 'C:\Users\jo doe\y'] failed in /home/jo")
 
-    monkeypatch.setitem(fusion.backend("cpu").KERNELS, correlate, compile_kernel)
+    monkeypatch.setitem(kernels.backend("cpu").KERNELS, correlate, compile_kernel)
     monkeypatch.setattr(doctor, "TIMED_SIZE", (64, 64))
     (line,) = (line for line in cli("doctor").stdout.splitlines() if "inference, numba" in line)
     assert line.endswith("failed (['cc', '<path>', '<path>'] failed in <path>")

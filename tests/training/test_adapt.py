@@ -1,4 +1,4 @@
-"""`slowmo adapt`: its losses, its guard and the command."""
+"""`slowmo adapt`: its losses, its checkpoint selection and the command."""
 
 import signal
 from pathlib import Path
@@ -15,13 +15,15 @@ import slowmo
 from slowmo.model import checkpoint
 from slowmo.model.network import Motion, Network
 from slowmo.model.ops.compose import Sampling
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.training.adapt import LOSSES, task_for
 from slowmo.training.data.crops import Shot, rescaled
-from slowmo.training.data.matched_shots import read_runs
+from slowmo.training.data.holdout import hold_out_windows
+from slowmo.training.data.matched_shots import read_matched_shots
 from slowmo.training.data.sources import open_clips
 from slowmo.training.losses import perceptual
 from slowmo.training.losses.interpolation import smoothness_loss, warp_error
-from slowmo.training.selection import CheckpointSelector, split
+from slowmo.training.selection import CheckpointSelector
 from slowmo.training.tasks.cycle import Terms, between
 
 SMALL = (32, 48)
@@ -43,8 +45,8 @@ class Fade(Network):
     def match(self, first, second):
         return Motion(first, second)
 
-    def field(self, motion, t, quality="balanced"):
-        return torch.cat([t.new_zeros(len(t), 4, 1, 1), t + self.bias], 1)
+    def intermediate_flow(self, motion, t, quality="balanced"):
+        return IntermediateFlow.pack(t.new_zeros(len(t), 4, 1, 1), t + self.bias)
 
 
 @pytest.fixture
@@ -76,7 +78,7 @@ def test_each_term_measures_the_known_error_on_a_steady_fade(term, bias, expecte
     frames = (51 * torch.arange(5)).byte().view(5, 1, 1, 1).expand(5, 32, 32, 3)
     terms = Terms(**NO_TERMS | {term: 1})
     task = task_for(Fade(bias), [Shot(frames)], None, terms, teacher=Fade())
-    assert task(task.draw(), torch.zeros(())).item() == pytest.approx(expected, abs=1.1e-3)
+    assert task(task.sample_batch(), torch.zeros(())).item() == pytest.approx(expected, abs=1.1e-3)
 
 
 def test_warp_and_smoothness_are_least_for_the_true_flow():
@@ -99,7 +101,7 @@ def test_chains_follow_accelerating_motion():
 def test_runs_skip_repeats_and_end_at_cuts(here):
     write_video("in.mkv", pan(np.repeat(range(0, 18, 3), 2)) + pan(range(0, 15, 3), seed=1))
     with open_clips([Path("in.mkv")], None, pytest.fail) as clips:
-        first, second = read_runs(clips, checkpoint.load(), torch.device("cpu"))
+        first, second = read_matched_shots(clips, checkpoint.load(), torch.device("cpu"))
     first, second = (rescaled(shot.frames, (64, 96)).numpy() for shot in (first, second))
     assert positions(first) == pytest.approx(range(0, 18, 3), abs=0.2)
     assert positions(second, seed=1) == pytest.approx(range(0, 15, 3), abs=0.2)
@@ -108,15 +110,15 @@ def test_runs_skip_repeats_and_end_at_cuts(here):
 def test_frames_are_read_at_the_size_that_the_model_analyses(here):
     np.save("hd.npy", pan([0, 8, 16], size=(720, 1280)))
     with open_clips([Path("hd.npy")], None, pytest.fail) as clips:
-        (shot,) = read_runs(clips, checkpoint.load(), torch.device("cpu"))
+        (shot,) = read_matched_shots(clips, checkpoint.load(), torch.device("cpu"))
     assert shot.frames.shape == (3, 360, 640, 3)
 
 
 @given(st.lists(st.integers(3, 60), min_size=1, max_size=6))
-def test_the_guards_frames_are_never_trained_on(lengths):
+def test_validation_windows_are_never_trained_on(lengths):
     assume(len(lengths) > 1 or lengths[0] >= 6)
     numbers = torch.arange(sum(lengths)).view(-1, 1, 1, 1)
-    kept, windows = split([Shot(part) for part in numbers.split(lengths)])
+    kept, windows = hold_out_windows([Shot(part) for part in numbers.split(lengths)])
     parts = [part.flatten() for part in (*windows, *(shot.frames for shot in kept))]
     assert kept and windows
     assert len(torch.cat(parts).unique()) == sum(map(len, parts))
@@ -145,7 +147,7 @@ def test_adapting_improves_hidden_frames_at_each_quality(cli):
 
 
 def test_a_bad_teacher_of_another_architecture_leaves_the_model_as_it_was(cli, clip, monkeypatch):
-    monkeypatch.setattr("slowmo.training.adapt.RATE", 0.02)
+    monkeypatch.setattr("slowmo.training.adapt.LEARNING_RATE", 0.02)
     torch.manual_seed(0)
     teacher = save(checkpoint.build("rife"), "rife.safetensors")
     told = cli("adapt", clip, "--teacher", teacher, "--loss", "ps", "--steps", 4).stderr
@@ -183,12 +185,12 @@ def test_every_loss_is_an_option_and_reaches_the_flow_network(cli, loss):
     assert "does not exist" in cli("adapt", "missing.mp4", "--loss", loss, status=1).stderr
     shots = [Shot(torch.from_numpy(np.stack(pan(range(0, 15, 3), size=SMALL))))]
     task = task_for(checkpoint.load(), shots, None, LOSSES[loss], teacher=Fade()).train()
-    task(task.draw(), torch.zeros(())).backward()
+    task(task.sample_batch(), torch.zeros(())).backward()
     assert all(weight.grad.any() for weight in task.network.encoder.parameters())
 
 
 def test_perceptual_loss_reads_vgg_weights_by_their_published_names(cli, clip, here, monkeypatch):
-    # A stand-in that passes red through, so that the answer is known.
+    # A fake that passes red through, so that the answer is known.
     widths = {0: 64, 2: 64, 5: 128, 7: 128, 10: 256, 12: 256, 14: 256, 17: 512, 19: 512, 21: 512}
     tensors, inputs = {"head.fc.bias": torch.zeros(1000)}, 3
     for index, width in widths.items():
@@ -229,11 +231,11 @@ def test_bad_input_gets_one_sentence(cli, clip, arguments, status, message):
 
 
 @pytest.mark.parametrize(("learned", "kept"), [(0.0, 0.0), (0.095, 0.0975), (0.2, 0.1)])
-def test_the_guard_goes_all_the_way_only_for_a_large_gain(learned, kept):
+def test_the_selector_goes_all_the_way_only_for_a_large_gain(learned, kept):
     fade = (51 * torch.arange(5)).byte().view(5, 1, 1, 1).expand(5, 8, 8, 3)
-    guard, network = CheckpointSelector([fade], torch.device("cpu")), Fade(0.1)
-    guard(network)
+    selector, network = CheckpointSelector([fade], torch.device("cpu")), Fade(0.1)
+    selector(network)
     network.bias.data.fill_(learned)
-    guard(network)
-    assert (guard.settle(network) > 0) == (kept < 0.1)
+    selector(network)
+    assert (selector.settle(network) > 0) == (kept < 0.1)
     assert network.bias.item() == pytest.approx(kept)

@@ -10,10 +10,11 @@ import torch.nn.functional as F
 import slowmo
 from slowmo.metrics import psnr
 from slowmo.model import checkpoint, kernels
-from slowmo.model.cuda_graphs import with_tensors
 from slowmo.model.engine import QUALITIES, Engine
+from slowmo.model.nested import map_tensors
 from slowmo.model.network import Motion, Neighbour
 from slowmo.model.ops.compose import Sampling
+from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.planes import SampleRange, as_sources, compose_planes
 from slowmo.model.ops.warp import splat
 from slowmo.model.slowmonet.blocks import best_matches, correlate
@@ -45,8 +46,8 @@ def test_correlation_lists_offsets_row_by_row():
 @pytest.mark.parametrize("x, y", [(0, 0), (12, -12), (-11, 3)])
 def test_the_wide_search_finds_a_shift(x, y):
     torch.manual_seed(0)
-    keys = F.normalize(torch.randn(2, 32, 37, 43), dim=1)
-    flow, score = best_matches(keys, keys.roll((y, x), (2, 3)))
+    features = F.normalize(torch.randn(2, 32, 37, 43), dim=1)
+    flow, score = best_matches(features, features.roll((y, x), (2, 3)))
     assert flow[..., 12:-12, 12:-12].permute(0, 2, 3, 1).eq(torch.tensor([x, y])).all()
     assert score[..., 12:-12, 12:-12].min() > 0.999
 
@@ -103,8 +104,8 @@ def test_still_edges_beside_motion_stay_exactly_as_they_are():
 def test_paths_curve_with_steady_acceleration():
     scene, engine = texture(96, 240), Engine(device="cpu")
     frames = [scene[:, :, 4 * n + n * n :][:, :, :160] for n in range(7)]
-    stills = [engine.prepare(list(frame), frame) for frame in frames[::2]]
-    before, pair, after = map(engine.match, stills, stills[1:])
+    encoded = [engine.prepare(list(frame), frame) for frame in frames[::2]]
+    before, pair, after = map(engine.match, encoded, encoded[1:])
     straight, curved = (
         psnr(torch.stack(next(engine.render(plan, [0.5])), 2), frames[3].permute(1, 2, 0), 1)
         for plan in (engine.plan(pair), engine.plan(pair, before, after))
@@ -138,7 +139,9 @@ def test_a_version_1_file_opens_with_all_its_weights_and_fades_nothing(tmp_path)
     assert all(torch.equal(w[: len(stored[n])], stored[n]) for n, w in network.state_dict().items())
     motion = network.match_halves(torch.stack([texture(64, 64, seed) for seed in (0, 1)]))
     for quality in QUALITIES:
-        assert not network.field(motion, torch.full((1, 1, 1, 1), 0.5), quality)[:, -1].any()
+        assert not network.intermediate_flow(
+            motion, torch.full((1, 1, 1, 1), 0.5), quality
+        ).fade.any()
 
 
 def test_a_value_that_is_not_a_number_spoils_only_its_surroundings():
@@ -159,7 +162,7 @@ def test_a_value_that_is_not_a_number_spoils_only_its_surroundings():
         (safetensors.torch.save({"x": torch.zeros(1)}, {"format_version": "3"}), "newer slowmo"),
         (None, "No such file"),
     ],
-    ids=["cut", "foreign", "newer", "missing"],
+    ids=["cut", "other", "newer", "missing"],
 )
 def test_a_bad_model_file_is_refused_with_its_cause(tmp_path, content, cause):
     if content:
@@ -192,7 +195,7 @@ def test_the_checksum_finds_one_changed_bit(tmp_path):
 
 def test_tensors_are_found_inside_tuples_and_dataclasses():
     one = torch.ones(1)
-    changed = with_tensors([Neighbour(Motion((one,), ()), one), None, 3], lambda _: "seen")
+    changed = map_tensors([Neighbour(Motion((one,), ()), one), None, 3], lambda _: "seen")
     assert changed == [Neighbour(Motion(("seen",), ()), "seen"), None, 3]
 
 
@@ -222,18 +225,18 @@ def test_frames_are_the_same_on_any_number_of_threads(tmp_path):
 @pytest.mark.parametrize(("rgb", "beyond"), [(True, [255, 0, 51]), (False, [128] * 3)])
 def test_a_colour_beyond_the_edge_is_only_for_rgb_planes(rgb, beyond):
     planes = as_sources(torch.full((3, 4, 4), 128, dtype=torch.uint8), Sampling())
-    field = torch.tensor([9.0, 0, 9, 0, 0.5]).view(1, 5, 1, 1)
+    flow_t = IntermediateFlow(torch.tensor([9.0, 0, 9, 0, 0.5]).view(1, 5, 1, 1))
     made = compose_planes(
-        planes, planes, field, Sampling(outside=(1, 0, 0.2)), SampleRange(rgb=rgb)
+        planes, planes, flow_t, Sampling(outside=(1, 0, 0.2)), SampleRange(rgb=rgb)
     )
     assert [plane[0, 0] for plane in made] == beyond
 
 
 def test_kernels_are_not_compiled_until_the_work_would_repay_it(monkeypatch):
-    monkeypatch.setattr(kernels.backend("cpu"), "compiled", lambda: False)
-    engine, frame, fused = Engine(), torch.zeros(3, 320, 320), []
-    engine.network.encoder.register_forward_hook(lambda *_: fused.append(kernels.active()))
+    monkeypatch.setattr(kernels.backend("cpu"), "is_cached", lambda: False)
+    engine, frame, use_kernels = Engine(), torch.zeros(3, 320, 320), []
+    engine.network.encoder.register_forward_hook(lambda *_: use_kernels.append(kernels.active()))
     for pixels in (60e6, 60e6):
         engine.expect(pixels)
         engine.prepare(list(frame), frame)
-    assert fused == [False, True]
+    assert use_kernels == [False, True]

@@ -8,16 +8,17 @@ import torch.nn.functional as F
 
 from slowmo.metrics import depth_errors
 from slowmo.model import checkpoint, kernels
-from slowmo.model.engine import INFERENCE, Engine, fastest_mode
+from slowmo.model.engine import INFERENCE, Engine
+from slowmo.model.executor import fastest_mode
 from slowmo.model.geometry.depth import Geometry
 from slowmo.model.ops.planes import SampleRange
 from slowmo.render.parallel import in_parallel
 from slowmo.training.data.crops import Shot
-from slowmo.training.depth.joint import PAPER, RATE, Joint
+from slowmo.training.depth.joint import LEARNING_RATE, PAPER, Joint
 from slowmo.training.depth.parallax import baselines
 from slowmo.training.fallback import TRAINING
 from slowmo.training.step import fastest_training_mode
-from slowmo.training.trainer import Schedule, fit
+from slowmo.training.trainer import TrainingSchedule, run_training
 
 pytestmark = pytest.mark.cuda
 
@@ -34,10 +35,10 @@ def pan(width, height, step, count, peak):
 def halfway_frames(engine, frames, peak):
     size = engine.view_size(*frames[0].shape[1:])
     views = [F.interpolate(frame[None].float() / peak, size, mode="area")[0] for frame in frames]
-    stills = [
+    encoded = [
         engine.prepare(list(f), v, SampleRange(peak)) for f, v in zip(frames, views, strict=True)
     ]
-    pairs = [None, *map(engine.match, stills, stills[1:]), None]
+    pairs = [None, *map(engine.match, encoded, encoded[1:]), None]
     plans = map(engine.plan, pairs[1:-1], pairs, pairs[2:])
     made = [next(engine.render(plan, [0.5])) for plan in plans]
     return np.array([[plane.numpy() for plane in planes] for planes in made], float)
@@ -46,7 +47,7 @@ def halfway_frames(engine, frames, peak):
 @pytest.mark.parametrize("quality", ["balanced", "best"])
 @pytest.mark.parametrize("precision", ["fp32", "half"])
 @pytest.mark.parametrize("peak", [255, 1023])
-def test_replayed_graphs_give_the_frames_of_the_cpu(quality, precision, peak):
+def test_cuda_graphs_give_the_frames_of_the_cpu(quality, precision, peak):
     frames = pan(256, 144, 6, 10, peak)
     expected = halfway_frames(Engine(None, quality, "cpu"), frames, peak)
     made = halfway_frames(Engine(None, quality, "cuda", precision), frames, peak)
@@ -54,13 +55,15 @@ def test_replayed_graphs_give_the_frames_of_the_cpu(quality, precision, peak):
 
 
 @pytest.mark.parametrize("quality", ["balanced", "best"])
-@pytest.mark.parametrize("fused", [False, True])
-def test_threads_with_their_own_graphs_give_the_frames_of_the_cpu(quality, fused, monkeypatch):
-    monkeypatch.setattr(kernels.backend("cuda"), "compiled", lambda: False)
+@pytest.mark.parametrize("use_kernels", [False, True])
+def test_threads_with_their_own_graphs_give_the_frames_of_the_cpu(
+    quality, use_kernels, monkeypatch
+):
+    monkeypatch.setattr(kernels.backend("cuda"), "is_cached", lambda: False)
     frames = pan(512, 256, 6, 5, 255)
     expected = halfway_frames(Engine(None, quality, "cpu"), frames, 255)
     engine = Engine(None, quality, "cuda")
-    engine.expect(np.inf if fused else 1)
+    engine.expect(np.inf if use_kernels else 1)
     for made in in_parallel(lambda _: halfway_frames(engine, frames, 255), range(12), 4):
         assert np.abs(made - expected).mean((1, 2, 3)).max() < 0.15
 
@@ -93,7 +96,9 @@ def test_depth_is_learned_on_the_gpu():
     scene, network = rendered.render("corridor", 8, (96, 160)), checkpoint.load().cuda()
     pairs = baselines(network, [Shot(torch.from_numpy(scene.frames))])
     geometry = Geometry((96, 160), 160 / 96).cuda()
-    fit(Joint(network, geometry, pairs, PAPER, PAPER), Schedule(None, 100, RATE))
+    run_training(
+        Joint(network, geometry, pairs, PAPER, PAPER), TrainingSchedule(None, 100, LEARNING_RATE)
+    )
     with torch.no_grad():
         depth = 1 / geometry.depth(pairs[0].small)[0, 0].cpu().numpy()
     assert depth_errors(depth, scene.depth[0])["abs_rel"] < 0.15
