@@ -31,7 +31,7 @@ from slowmo.model.engine import Engine
 from slowmo.render import repeats
 from slowmo.render.shots import Analysis, analyse
 
-PICTURE = StreamInfo(640, 360, PixelFormat("yuv", subsampling=(2, 2), full_range=False, matrix=1))
+INFO = StreamInfo(640, 360, PixelFormat("yuv", subsampling=(2, 2), full_range=False, matrix=1))
 RATE = Fraction(30)
 SHOT_FRAMES = 70
 CRFS = (23, 35)
@@ -41,16 +41,16 @@ Made = tuple[list[Frame], set[int]]
 
 
 def load_shot(path: Path) -> list[Frame]:
-    converter = Converter(PICTURE.form, PICTURE.width, PICTURE.height)
+    converter = Converter(INFO.form, INFO.width, INFO.height)
     with open_clip(path) as clip:
-        return [Frame(converter.planes(to_av(f)), PICTURE.form) for f in islice(clip, SHOT_FRAMES)]
+        return [Frame(converter.planes(to_av(f)), INFO.form) for f in islice(clip, SHOT_FRAMES)]
 
 
-def towards(frame: Frame, luma: int, share: float) -> Frame:
+def towards(frame: Frame, luma: int, fraction: float) -> Frame:
     """The frame mixed with black or white."""
     pairs = zip(frame.planes, (luma, 128, 128), strict=True)
     return frame.with_planes(
-        np.rint(plane * (1 - share) + level * share).astype("uint8") for plane, level in pairs
+        np.rint(plane * (1 - fraction) + level * fraction).astype("uint8") for plane, level in pairs
     )
 
 
@@ -115,8 +115,8 @@ def distracted(shot: list[Frame], chance: random.Random) -> Iterator[Made]:
 
 def compressed(frames: list[Frame], crf: int, folder: str) -> Path:
     path = Path(folder, "clip.mp4")
-    encoding = choose_encoding(Request(".mp4", crf=crf), PICTURE, None)
-    with open_writer(path, PICTURE, encoding, RATE) as writer:
+    encoding = choose_encoding(Request(".mp4", crf=crf), INFO, None)
+    with open_writer(path, INFO, encoding, RATE) as writer:
         for frame in frames:
             writer.write(frame)
     return path
@@ -158,8 +158,8 @@ def main() -> None:
             chance, counts, total = random.Random(arguments.seed + crf), Counter[str](), 0
             for frames, truth in (made for shot in shots for made in kinds[kind](shot, chance)):
                 with open_clip(compressed(frames, crf, folder)) as clip:
-                    steps = repeats.pictures(clip, RATE, drop_repeats=True)
-                    counts += tally([time for step in steps for time in step.repeats], truth)
+                    distinct = repeats.distinct_frames(clip, RATE, drop_repeats=True)
+                    counts += tally([time for step in distinct for time in step.repeats], truth)
                 total += len(frames)
             show(kind, crf, total, counts)
 

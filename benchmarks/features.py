@@ -56,8 +56,8 @@ def write_inputs(folder: Path, frames: list[Frame]) -> np.ndarray:
         "alpha.mkv": list(map(Frame.from_array, np.concatenate([rgb, rgb[..., 1:2]], 3))),
     }
     for name, source in sources.items():
-        picture = StreamInfo(source[0].width, source[0].height, source[0].form)
-        save(f"{folder}/{name}", source, picture, footage.RATE, lossless=name.endswith(".mkv"))
+        info = StreamInfo(source[0].width, source[0].height, source[0].form)
+        save(f"{folder}/{name}", source, info, footage.RATE, lossless=name.endswith(".mkv"))
     return rgb
 
 

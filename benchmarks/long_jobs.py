@@ -109,9 +109,9 @@ def half_hour(arguments: argparse.Namespace) -> None:
             joining = any(folder_for(Path("out.mp4")).glob("*/new"))
             memory.append((joining, resident_megabytes(process)))
             time.sleep(0.25)
-    runner, joining = ([size for late, size in memory if late == stage] for stage in (False, True))
+    making, joining = ([size for late, size in memory if late == stage] for stage in (False, True))
     print(f"{count} frames in; {len(making) / 4:.0f} s making and {len(joining) / 4:.0f} s joining")
-    print("most MB in each fifth:", [round(max(part)) for part in np.array_split(runner, 5)])
+    print("most MB in each fifth:", [round(max(part)) for part in np.array_split(making, 5)])
     print(f"most MB in the join: {max(joining, default=0):.0f}")
     with clips.opened("out.mp4") as container:
         frames = container.decode(video=0)

@@ -21,8 +21,8 @@ _MOST_HELD_PIXELS = 300_000_000
 
 def write_input(path: Path, frames: Iterator[Frame]) -> None:
     first = next(frames)
-    picture = StreamInfo(first.width, first.height, first.form)
-    save(path, chain([first], frames), picture, RATE, overwrite=True)
+    info = StreamInfo(first.width, first.height, first.form)
+    save(path, chain([first], frames), info, RATE, overwrite=True)
 
 
 def run_command(source: Path, output: Path, options: Sequence[str]) -> tuple[float, float]:

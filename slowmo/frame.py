@@ -16,7 +16,7 @@ _WIDE_TYPES = ("float64", "int32", "uint32", "int64", "uint64")
 
 
 class Levels(NamedTuple):
-    """The stretch that makes a picture's values look ordinary, as shares of the full scale."""
+    """The stretch that makes a picture's values look ordinary, as fractions of the full scale."""
 
     black: float = 0.0
     white: float = 1.0
@@ -163,12 +163,12 @@ def stretched(plane: np.ndarray, form: PixelFormat) -> np.ndarray:
     """A colour plane with its levels applied: float32 from 0 to 1, and 0 where it is NaN."""
     black, white, gamma = form.levels
     peak = form.peak or 1
-    shares = rescaled(plane, black * peak, (white - black) * peak)
-    return np.fmin(np.fmax(shares, 0), 1) ** gamma
+    values = rescaled(plane, black * peak, (white - black) * peak)
+    return np.fmin(np.fmax(values, 0), 1) ** gamma
 
 
 def measured_format(frames: Sequence[Frame]) -> PixelFormat:
-    """The frames' form, with their levels."""
+    """The frames' pixel format, with their levels."""
     form = replace(frames[0].form, levels=measure_levels(frames))
     if form.bits != 16 or form.family == "yuv" or form.transfer != UNSPECIFIED:
         return form
@@ -201,5 +201,5 @@ def measure_levels(frames: Iterable[Frame]) -> Levels:
     if white == black or (black > -0.1 and white < 1.1 and white - black > 0.3):
         return Levels()
     # Linear light leaves most of a picture near black, so lift its median to a quarter.
-    share = min(max((middle - black) / (white - black), 0.03), 0.25)
-    return Levels(black, white, float(np.log(0.25) / np.log(share)))
+    median = min(max((middle - black) / (white - black), 0.03), 0.25)
+    return Levels(black, white, float(np.log(0.25) / np.log(median)))

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import count, pairwise
 from typing import NamedTuple
@@ -95,7 +95,7 @@ class Schedule:
     end: Fraction | None = None
     """The source time at which the output stops; None runs to the end of the source."""
     exposure: Fraction = ZERO
-    """The share of its interval for which an output frame's shutter is open."""
+    """The fraction of its interval for which an output frame's shutter is open."""
     samples: int = 1
     """How many moments are averaged over the exposure: odd, so that one is the frame's own."""
 
@@ -139,71 +139,66 @@ class Clock:
 
     rate: Fraction
     """The constant rate, or the usual one."""
-    stamps: Sequence[int]
-    """In ticks, sorted."""
+    pts: Sequence[int]
+    """In the time base, sorted."""
     time_base: Fraction
     constant: bool
     end: Fraction
 
     @classmethod
-    def from_stamps(
-        cls, stamps: Sequence[int], time_base: Fraction, claimed_rate: Fraction, last_ticks: int = 0
+    def from_pts(
+        cls, pts: Sequence[int], time_base: Fraction, claimed_rate: Fraction, last_duration: int = 0
     ) -> "Clock":
-        """`claimed_rate` must fit the stamps to count. The last frame lasts `last_ticks`."""
-        rate = _constant_rate(stamps, time_base, claimed_rate)
-        clock = cls(
-            rate or _usual_rate(stamps, time_base), stamps, time_base, rate is not None, ZERO
-        )
-        last_duration = last_ticks * time_base
-        if len(stamps) == 1 and last_duration:
-            return cls(1 / last_duration, stamps, time_base, True, last_duration)
-        if last_duration * clock.rate < Fraction(3, 2):
-            last_duration = 1 / clock.rate
-        end = clock.time(len(stamps) - 1) + last_duration
-        return cls(clock.rate, stamps, time_base, clock.constant, end)
+        """`claimed_rate` must fit the pts to count. `last_duration` is in the time base too."""
+        rate = _constant_rate(pts, time_base, claimed_rate)
+        clock = cls(rate or _usual_rate(pts, time_base), pts, time_base, rate is not None, ZERO)
+        seconds = last_duration * time_base
+        if len(pts) == 1 and seconds:
+            return cls(1 / seconds, pts, time_base, True, seconds)
+        if seconds * clock.rate < Fraction(3, 2):
+            seconds = 1 / clock.rate
+        return replace(clock, end=clock.time(len(pts) - 1) + seconds)
 
     def time(self, index: int) -> Fraction:
         """Seconds from the first frame to this one; one past the last gives the end."""
-        if index >= len(self.stamps):
+        if index >= len(self.pts):
             return self.end
         if self.constant:
             return index / self.rate
-        # Frames that share a stamp are spread over the time to the next.
-        stamp = self.stamps[index]
-        first, after = bisect_left(self.stamps, stamp), bisect_right(self.stamps, stamp)
-        time = (stamp - self.stamps[0]) * self.time_base
+        # Frames that share a pts are spread over the time to the next.
+        own = self.pts[index]
+        first, after = bisect_left(self.pts, own), bisect_right(self.pts, own)
+        time = (own - self.pts[0]) * self.time_base
         if after - first > 1:
             step = 1 / self.rate
-            if after < len(self.stamps):
-                step = min(step, (self.stamps[after] - stamp) * self.time_base / (after - first))
+            if after < len(self.pts):
+                step = min(step, (self.pts[after] - own) * self.time_base / (after - first))
             return time + (index - first) * step
         on_grid = round(time * self.rate) / self.rate
         return on_grid if abs(on_grid - time) < min(self.time_base, 1 / (3 * self.rate)) else time
 
 
-def _constant_rate(
-    stamps: Sequence[int], time_base: Fraction, claimed: Fraction
-) -> Fraction | None:
-    if stamps[-1] == stamps[0]:
+def _constant_rate(pts: Sequence[int], time_base: Fraction, claimed: Fraction) -> Fraction | None:
+    if pts[-1] == pts[0]:
         return claimed
-    average = (len(stamps) - 1) / ((stamps[-1] - stamps[0]) * time_base)
+    average = (len(pts) - 1) / ((pts[-1] - pts[0]) * time_base)
 
     def error(rate: Fraction) -> float:
-        """The stamps' furthest stray from that rate, over what rounding and jitter explain."""
+        """The largest deviation from that rate, over what rounding and jitter explain."""
         step = float(1 / (rate * time_base))
         allowed = max(min(1.0, step / 3), step / 10)
-        return max(abs(s - stamps[0] - n * step) for n, s in enumerate(stamps)) / allowed
+        return max(abs(s - pts[0] - n * step) for n, s in enumerate(pts)) / allowed
 
     nearest_standard = min(_standard_rates(average), key=error)
     candidates = (claimed, nearest_standard, average.limit_denominator(1001))
     return next((rate for rate in candidates if rate and error(rate) <= 1), None)
 
 
-def _usual_rate(stamps: Sequence[int], time_base: Fraction) -> Fraction:
-    distinct = sorted(set(stamps))
+def _usual_rate(pts: Sequence[int], time_base: Fraction) -> Fraction:
+    distinct = sorted(set(pts))
     steps: list[Fraction] = []
     for here, there in pairwise(distinct):
-        sharing = bisect_right(stamps, here) - bisect_left(stamps, here)
+        sharing = bisect_right(pts, here) - bisect_left(pts, here)
         steps += [Fraction(there - here, sharing)] * sharing
     # The lower quartile, so that where a recording is often idle its busy parts set the rate.
     short = sorted(steps)[len(steps) // 4]

@@ -108,7 +108,7 @@ def _add_cues(output, codec, language, cues):
     return packets()
 
 
-def _add_sound(output, codec, language, samples, start):
+def _add_audio(output, codec, language, samples, start):
     stream = output.add_stream(codec, SAMPLE_RATE, layout="mono")
     stream.metadata["language"] = language
 
@@ -133,8 +133,8 @@ def write_video(
     muxer=None,
     muxer_options=None,
     sound=None,
-    sound_codec="aac",
-    sound_start=0,
+    audio_codec="aac",
+    audio_start=0,
     subtitles=None,
     chapters=(),
     tags=None,
@@ -143,12 +143,12 @@ def write_video(
 ):
     """`sound` and `subtitles` map languages to samples and to (start, end, text) cues."""
     rate = Fraction(rate)
-    tick = 1 / rate if times is None else Fraction(1, 90_000)
+    time_base = 1 / rate if times is None else Fraction(1, 90_000)
     if options is None:
         options = {"crf": "8", "preset": "veryfast"} if codec == "libx264" else {}
     name = str(Path(path).absolute())
     with av.open(name, "w", muxer, container_options=muxer_options or {}) as output:
-        stream = output.add_stream(codec, rate, dict(options), time_base=tick)
+        stream = output.add_stream(codec, rate, dict(options), time_base=time_base)
         frames = [_video_frame(picture) for picture in pictures]
         context |= {"width": frames[0].width, "height": frames[0].height, "pix_fmt": pixel_format}
         for key, value in context.items():
@@ -157,7 +157,7 @@ def write_video(
             stream.set_display_rotation(*display)
         text_codec = "mov_text" if name.endswith((".mp4", ".mov")) else "subrip"
         feeds = [
-            _add_sound(output, sound_codec, *track, sound_start) for track in (sound or {}).items()
+            _add_audio(output, audio_codec, *track, audio_start) for track in (sound or {}).items()
         ]
         feeds += [_add_cues(output, text_codec, *track) for track in (subtitles or {}).items()]
         output.metadata.update(tags or {})
@@ -171,12 +171,12 @@ def write_video(
         output.start_encoding()
         packets = []
         for number, frame in enumerate(frames):
-            frame.pts = number if times is None else round(times[number] / tick)
-            frame.time_base = tick
+            frame.pts = number if times is None else round(times[number] / time_base)
+            frame.time_base = time_base
             packets += stream.encode(frame)
         packets += stream.encode(None)
         for packet in packets:
-            packet.duration = round(1 / (rate * tick))
+            packet.duration = round(1 / (rate * time_base))
         packets += [packet for feed in feeds for packet in feed]
         output.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
     return Path(path)
@@ -241,11 +241,11 @@ def planes(frame):
 
 def frame_times(path):
     with opened(path) as container:
-        stamped = (packet for packet in container.demux(video=0) if packet.size)
-        return np.array(sorted(float(packet.pts * packet.time_base) for packet in stamped))
+        packets = (packet for packet in container.demux(video=0) if packet.size)
+        return np.array(sorted(float(packet.pts * packet.time_base) for packet in packets))
 
 
-def read_sound(path, track=0):
+def read_audio(path, track=0):
     """The first channel at 48 kHz, and the time of its first sample."""
     resampler = av.AudioResampler("fltp", rate=SAMPLE_RATE)
     with opened(path) as container:
@@ -259,7 +259,7 @@ def read_sound(path, track=0):
 
 def beep_times(path):
     """The middle of each burst of sound."""
-    samples, start = read_sound(path)
+    samples, start = read_audio(path)
     loud = np.flatnonzero(np.abs(samples) > 0.2)
     bursts = np.split(loud, np.flatnonzero(np.diff(loud) > SAMPLE_RATE // 20) + 1)
     return np.array([start + (burst[0] + burst[-1]) / 2 / SAMPLE_RATE for burst in bursts])

@@ -23,7 +23,7 @@ def example(here, monkeypatch):
 def test_phone_slow_motion(example):
     write_video("in.mov", pan(range(6)), 30, sound={"eng": clips.tone(0.2)}, display=(90,))
     example("phone_slow_motion.py", "in.mov", "out.mp4")
-    frames, (samples, _) = clips.decode("out.mp4"), clips.read_sound("out.mp4")
+    frames, (samples, _) = clips.decode("out.mp4"), clips.read_audio("out.mp4")
     assert (len(frames), frames[0].rotation) == (24, 90)
     assert len(samples) / clips.SAMPLE_RATE == pytest.approx(0.8, abs=1 / 30)
     assert clips.pitch(samples) == pytest.approx(440, abs=2)

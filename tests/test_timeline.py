@@ -87,20 +87,20 @@ def test_rates_and_times_are_read_exactly():
 
 
 @given(rates, st.integers(0, 10_000), st.sampled_from([0, 1000, 90_000]))
-def test_a_constant_rate_is_recovered_from_rounded_stamps(rate, offset, claimed):
-    stamps = [round((offset + n) * 1000 / rate) for n in range(600)]
-    clock = Clock.from_stamps(stamps, Fraction(1, 1000), Fraction(claimed))
+def test_a_constant_rate_is_recovered_from_rounded_pts(rate, offset, claimed):
+    pts = [round((offset + n) * 1000 / rate) for n in range(600)]
+    clock = Clock.from_pts(pts, Fraction(1, 1000), Fraction(claimed))
     assert (clock.constant, clock.rate, clock.end) == (True, rate, 600 / rate)
 
 
 @given(st.lists(st.integers(0, 3000), min_size=1, max_size=40).map(sorted))
-def test_any_stamps_give_rising_times(stamps):
-    clock = Clock.from_stamps(stamps, Fraction(1, 1000), Fraction(25))
-    times = [clock.time(n) for n in range(len(stamps) + 1)]
+def test_any_pts_give_rising_times(pts):
+    clock = Clock.from_pts(pts, Fraction(1, 1000), Fraction(25))
+    times = [clock.time(n) for n in range(len(pts) + 1)]
     assert times[0] == 0
     assert times == sorted(set(times))
 
 
 def test_a_dropped_frame_is_not_taken_for_rounding():
-    clock = Clock.from_stamps([0, 1, 2, 4, 5, 6], Fraction(1, 25), Fraction(25))
+    clock = Clock.from_pts([0, 1, 2, 4, 5, 6], Fraction(1, 25), Fraction(25))
     assert (clock.rate, clock.time(3)) == (25, Fraction(4, 25))

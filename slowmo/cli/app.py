@@ -14,12 +14,13 @@ import typer
 import slowmo
 from slowmo.cli.adapt import adapt
 from slowmo.cli.bench import bench
-from slowmo.cli.common import exits_cleanly, say
+from slowmo.cli.common import FAILED, INTERRUPTED, WRONG_USAGE, complain, say
 from slowmo.cli.demo import demo
 from slowmo.cli.doctor import doctor
 from slowmo.cli.interpolate import interpolate
 from slowmo.cli.motion import motion
 from slowmo.cli.train import train
+from slowmo.errors import SlowmoError, UsageError
 from slowmo.render.memory import share_one_heap
 
 COMMANDS: list[Callable[..., None]] = [interpolate, adapt, bench, train, motion, demo, doctor]
@@ -36,13 +37,21 @@ class _Notices(logging.Handler):
         self._say(record.getMessage(), "yellow")
 
 
-def _with_notices(command: Callable[..., None]) -> Callable[..., None]:
+def _reporting(command: Callable[..., None]) -> Callable[..., None]:
+    """Show the library's warnings, and turn expected failures into a sentence and a status."""
+
     @functools.wraps(command)
     def run(**options: Any) -> None:
         logger, handler = logging.getLogger("slowmo"), _Notices(options.get("quiet", False))
         logger.addHandler(handler)
         try:
             command(**options)
+        except (SlowmoError, OSError) as error:
+            complain(error)
+            raise typer.Exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED) from None
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            raise typer.Exit(INTERRUPTED) from None
         finally:
             logger.removeHandler(handler)
 
@@ -57,7 +66,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in COMMANDS:
-    app.command()(exits_cleanly(_with_notices(command)))
+    app.command()(_reporting(command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from slowmo.errors import SlowmoError, UsageError
-
 if TYPE_CHECKING:
     from tqdm import tqdm
 
@@ -67,20 +65,3 @@ def counting(unit: str, quiet: bool) -> Iterator[Callable[[int, int], None]]:
             shown().update(done - shown().n)
 
         yield progress
-
-
-def exits_cleanly(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's expected failures into one sentence and an exit status."""
-
-    @functools.wraps(command)
-    def guarded(*args: Any, **kwargs: Any) -> None:
-        try:
-            command(*args, **kwargs)
-        except (SlowmoError, OSError) as error:
-            complain(error)
-            raise typer.Exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED) from None
-        except KeyboardInterrupt:
-            say("Interrupted.")
-            raise typer.Exit(INTERRUPTED) from None
-
-    return guarded

@@ -1,19 +1,22 @@
 """`slowmo interpolate`."""
 
 import json
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from slowmo.cli import common
+from slowmo.cli.progress import ProgressPrinter
 from slowmo.cli.watchdog import watchdog
 from slowmo.errors import SlowmoError, UsageError
+from slowmo.media.write.destination import FOLDER, Destination
 from slowmo.render.memory import keep_large_blocks_apart
+from slowmo.render.options import Options
+from slowmo.runtime.launcher import launcher_rank
 
 
-def _text(metavar: str, help: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help)
-    return option
+def _text(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
 
 
 @watchdog()
@@ -82,16 +85,13 @@ def interpolate(
 ) -> None:
     """Make a video smoother or slower."""
     keywords = {k: v for k, v in locals().items() if k not in ("inputs", "output", "as_json")}
-    from slowmo.cli.progress import ProgressPrinter
-    from slowmo.job.interpolate import Session
-    from slowmo.render.options import Options
-    from slowmo.runtime.distributed import launcher_rank
+    from slowmo.job.interpolate import Session  # It loads av, which --help does without.
 
     several = len(inputs) > 1
     if as_json and output == "-":
         raise UsageError("--json and -o - both need standard output: give only one.")
-    if several and output is not None:
-        _check_is_folder(output)
+    if several and output is not None and Destination.parse(output).kind != FOLDER:
+        raise UsageError(f"Several inputs can't all go to {output}: give -o a folder, or omit it.")
     if several and launcher_rank() is not None:
         raise UsageError("torchrun's workers share one input: run it once for each.")
     if launcher_rank():
@@ -118,10 +118,3 @@ def interpolate(
             typer.echo(json.dumps(report.as_json()))
     if failed:
         raise typer.Exit(common.FAILED)
-
-
-def _check_is_folder(output: str) -> None:
-    from slowmo.media.write.destination import FOLDER, Destination
-
-    if Destination.parse(output).kind != FOLDER:
-        raise UsageError(f"Several inputs can't all go to {output}: give -o a folder, or omit it.")

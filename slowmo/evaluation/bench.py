@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from json import dumps
 from os import PathLike
 from typing import Any
@@ -14,10 +14,10 @@ from slowmo.errors import SlowmoError, UsageError
 from slowmo.evaluation.datasets import DataSet, data_sets, sample_set
 from slowmo.evaluation.methods import BASELINES, Method, engines, stream
 from slowmo.evaluation.report import render_report
-from slowmo.evaluation.scores import ClipResult, DataSetResult, Track
-from slowmo.evaluation.trial import kept_frames, rounds
+from slowmo.evaluation.scores import ClipResult, DataSetResult, MethodScores
+from slowmo.evaluation.trial import hidden_frames, kept_frames
 from slowmo.evaluation.truth import score_depth, score_flow
-from slowmo.evaluation.worst import MOST_EXHIBITS, WorstFrames
+from slowmo.evaluation.worst import MOST_WORST_CASES, WorstFrames
 from slowmo.media.minterpolate import SMALLEST_SIDE
 from slowmo.media.write.destination import Destination
 from slowmo.metrics import SSIM_WINDOW
@@ -77,9 +77,14 @@ def bench(
         models = engines([None] * built_in + model_files, _several(quality), device, precision)
         networks: dict[str, Method] = {name: partial(stream, each) for name, each in models.items()}
         _warm_up(networks.values(), sets[0])
-        exhibited = list(networks or baselines) if report else []
-        advance = _counter(progress, sum(_expected_frames(s, frames) for s in sets))
-        results = [_score(s, frames, networks | baselines, exhibited, advance) for s in sets]
+        illustrated = list(networks or baselines) if report else []
+        numbers, total = count(1), sum(_expected_frames(s, frames) for s in sets)
+
+        def advance() -> None:
+            if progress is not None:
+                progress(done := next(numbers), max(done, total))
+
+        results = [_score(s, frames, networks | baselines, illustrated, advance) for s in sets]
         for data_set, result in zip(sets, results, strict=True):
             for clip in result.clips:
                 if truth := data_set.truths.get(clip.name):
@@ -147,38 +152,26 @@ def _expected_frames(data_set: DataSet, limit: int | None) -> int:
     return pairs * (data_set.factor - 1)
 
 
-def _counter(progress: Callable[[int, int], None] | None, total: int) -> Callable[[], None]:
-    done = 0
-
-    def advance() -> None:
-        nonlocal done
-        done += 1
-        if progress is not None:
-            progress(done, max(done, total))
-
-    return advance
-
-
 def _score(
     data_set: DataSet,
     limit: int | None,
     methods: Mapping[str, Method],
-    exhibited: Sequence[str],
+    illustrated: Sequence[str],
     advance: Callable[[], None],
 ) -> DataSetResult:
     factor, clips = data_set.factor, []
-    worst = {method: WorstFrames(method) for method in exhibited}
-    one_per_clip = len(data_set.clips) >= MOST_EXHIBITS
+    worst = {method: WorstFrames(method) for method in illustrated}
+    one_per_clip = len(data_set.clips) >= MOST_WORST_CASES
     for name, clip in data_set.clips.items():
-        tracks = {method: Track() for method in methods}
-        true_sharpness, count = 0.0, 0
-        for hidden in rounds(clip, factor, limit, methods):
+        tracks = {method: MethodScores() for method in methods}
+        true_sharpness, scored = 0.0, 0
+        for hidden in hidden_frames(clip, factor, limit, methods):
             for method, prediction in hidden.predictions.items():
                 tracks[method].add(prediction.score, prediction.seconds)
             for keeper in worst.values():
                 keeper.consider(name, 0 if one_per_clip else hidden.frame_number // factor, hidden)
-            true_sharpness, count = true_sharpness + hidden.true_sharpness, count + 1
+            true_sharpness, scored = true_sharpness + hidden.true_sharpness, scored + 1
             advance()
-        clips.append(ClipResult(name, factor, tracks, true_sharpness / count))
-    exhibits = {method: keeper.exhibits for method, keeper in worst.items()}
-    return DataSetResult(data_set.name, clips, exhibits)
+        clips.append(ClipResult(name, factor, tracks, true_sharpness / scored))
+    cases = {method: keeper.cases for method, keeper in worst.items()}
+    return DataSetResult(data_set.name, clips, cases)

@@ -13,6 +13,7 @@ from slowmo.job.sample import Sample
 from slowmo.media.clip import Clip
 from slowmo.media.inputs import IMAGE_RATE, open_clip
 from slowmo.media.maps import FLOW_SUFFIXES
+from slowmo.media.read.folders import walk
 from slowmo.media.read.images import ImageFiles, image_files
 
 TRIPLET_LAYOUTS = (
@@ -73,23 +74,23 @@ def data_sets(
     return [data_set for data_set in found if data_set.clips]
 
 
-def _search(folder: Path) -> Iterator[tuple[Path, list[Path] | None]]:
+def _search(root: Path) -> list[tuple[Path, list[Path] | None]]:
     """Each clip's place, with its three files if it is a triplet."""
-    images = image_files(folder)
-    if triplet := _triplet(folder, images):
-        yield folder, triplet
-        return
-    holds_clips = False
-    for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(".") or (entry.name == "depth" and (folder / FRAMES).is_dir()):
+    found: dict[Path, list[Path] | None] = {}
+    for folder, subfolders, files in walk(root):
+        images = image_files(folder)
+        if triplet := _triplet(folder, images):
+            found[folder] = triplet
+            subfolders.clear()
             continue
-        is_video = entry.suffix.lower() in VIDEO_SUFFIXES
-        for found in _search(entry) if entry.is_dir() else [(entry, None)] * is_video:
-            holds_clips = True
-            yield found
-    # A lone image, or images beside videos, are thumbnails and not a sequence.
-    if len(images) > 1 and not holds_clips:
-        yield folder, None
+        if folder / FRAMES in subfolders and folder / "depth" in subfolders:
+            subfolders.remove(folder / "depth")
+        found |= {file: None for file in files if file.suffix.lower() in VIDEO_SUFFIXES}
+        if len(images) > 1:
+            found[folder] = None
+    # A lone image, or images beside clips, are thumbnails and not a sequence.
+    parents = {parent for place in found for parent in place.parents}
+    return [(place, found[place]) for place in sorted(found.keys() - parents)]
 
 
 def _triplet(folder: Path, images: list[Path]) -> list[Path] | None:

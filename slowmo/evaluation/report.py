@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 
 from slowmo.evaluation.chart import line_chart
-from slowmo.evaluation.scores import DataSetResult, Exhibit
+from slowmo.evaluation.scores import DataSetResult, WorstCase
 from slowmo.evaluation.tables import Table, tables
 
 HEAD = """<!doctype html>
@@ -60,9 +60,9 @@ def _section(result: DataSetResult) -> Iterator[str]:
     yield from map(_table, tables(result))
     yield f'<h3>Quality against t</h3><div class="charts">{"".join(_against_t(result))}</div>'
     yield f'<h3>Quality over time</h3><div class="charts">{"".join(_over_time(result))}</div>'
-    for method, exhibits in result.worst.items():
+    for method, cases in result.worst.items():
         yield f"<h3>The worst frames of {escape(method)}</h3>"
-        yield from map(_exhibit, exhibits)
+        yield from map(_worst_case, cases)
 
 
 def _table(table: Table) -> str:
@@ -99,15 +99,15 @@ def _over_time(result: DataSetResult) -> Iterator[str]:
         yield line_chart(f"{part.name}: PSNR, dB", "frame", part.clips[0].frame_numbers, psnr(part))
 
 
-def _exhibit(exhibit: Exhibit) -> str:
+def _worst_case(case: WorstCase) -> str:
     def figure(png: bytes, caption: str) -> str:
         image = (
             f'<img alt="{escape(caption)}" src="data:image/png;base64,{b64encode(png).decode()}">'
         )
         return f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>"
 
-    figures = [figure(exhibit.overview, "whole frame"), figure(exhibit.truth, "truth")]
-    for method, png in exhibit.details.items():
-        figures.append(figure(png, f"{method}: {exhibit.psnr[method]:.2f} dB"))
-    heading = f"<h4>{escape(exhibit.clip)}, frame {exhibit.frame_number}</h4>"
+    figures = [figure(case.overview, "whole frame"), figure(case.truth, "truth")]
+    for method, png in case.details.items():
+        figures.append(figure(png, f"{method}: {case.psnr[method]:.2f} dB"))
+    heading = f"<h4>{escape(case.clip)}, frame {case.frame_number}</h4>"
     return f'{heading}<div class="pictures">{"".join(figures)}</div>'

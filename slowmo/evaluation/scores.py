@@ -40,7 +40,7 @@ def mean_errors(rows: Iterable[Errors]) -> Errors:
 
 
 @dataclass
-class Track:
+class MethodScores:
     """One method's scores on one clip, in order of time, and the time it took."""
 
     seconds: float = 0.0
@@ -65,7 +65,7 @@ class ClipResult:
 
     name: str
     factor: int
-    tracks: dict[str, Track]
+    tracks: dict[str, MethodScores]
     true_sharpness: float
     """The hidden frames' own sharpness, which a perfect method would have too."""
     flow: Errors = field(default_factory=dict)
@@ -84,7 +84,7 @@ class ClipResult:
         return pair * self.factor + step + 1
 
 
-class Exhibit(NamedTuple):
+class WorstCase(NamedTuple):
     """A badly predicted frame, as PNG files: the whole truth, and details of its worst part."""
 
     clip: str
@@ -101,7 +101,7 @@ class DataSetResult:
 
     name: str
     clips: list[ClipResult]
-    worst: dict[str, list[Exhibit]] = field(default_factory=dict, repr=False)
+    worst: dict[str, list[WorstCase]] = field(default_factory=dict, repr=False)
 
     @property
     def methods(self) -> list[str]:

@@ -15,12 +15,12 @@ from slowmo.media.write.encoding import Encoding
 
 PERFECT_PSNR = 100.0
 """What an exact frame counts as, so that means stay finite."""
-_LUMA_SHARES = np.array([0.299, 0.587, 0.114], "float32")
+_LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], "float32")
 _FLAT = 0.01
 """Added to both sides of the sharpness ratio, so that blank frames give 1."""
 
 
-class Seen(NamedTuple):
+class Measurable(NamedTuple):
     """A frame as it is measured."""
 
     rgb: np.ndarray
@@ -30,25 +30,23 @@ class Seen(NamedTuple):
     sharpness: float
 
 
-class Viewer:
+class Normaliser:
     """Makes one clip's frames ready to measure."""
 
     def __init__(self, source: StreamInfo) -> None:
-        shown = replace(source, form=PixelFormat(), display_matrix=None)
-        if source.swaps_sides:
-            shown = replace(shown, width=source.height, height=source.width)
+        shown = replace(source.autorotated(), form=PixelFormat())
         self._to_rgb = FrameConverter(source, Encoding(FOLDER, "png", shown))
 
-    def see(self, frame: Frame) -> Seen:
+    def normalise(self, frame: Frame) -> Measurable:
         rgb = self._to_rgb.frame(frame).to_array()
         if frame.form.family == "yuv" and frame.form.peak:
             luma = frame.planes[0] * np.float32(255 / frame.form.peak)
         else:
-            luma = rgb @ _LUMA_SHARES
-        return Seen(rgb, luma, metrics.sharpness(luma) + _FLAT)
+            luma = rgb @ _LUMA_WEIGHTS
+        return Measurable(rgb, luma, metrics.sharpness(luma) + _FLAT)
 
 
-def judge(made: Seen, truth: Seen, source_sharpness: float) -> Score:
+def score_frame(made: Measurable, truth: Measurable, source_sharpness: float) -> Score:
     pictures = metrics.levels(made.rgb), metrics.levels(truth.rgb)
     return Score(
         psnr=min(metrics.psnr(*pictures), PERFECT_PSNR),

@@ -58,7 +58,7 @@ def _frame_tables(result: DataSetResult) -> list[Table]:
     rows = []
     for method in result.methods:
         summary = result.summary(method)
-        rows.append([method, *(format(summary[key], form) for key, (_, form) in COLUMNS.items())])
+        rows.append([method, *(format(summary[key], spec) for key, (_, spec) in COLUMNS.items())])
     truth = (f"{result.true_sharpness:.2f}" if key == "sharpness" else "" for key in COLUMNS)
     rows.append(["(truth)", *truth])
     frames = f"{result.frames} hidden frame{'s' * (result.frames != 1)}"

@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 from slowmo.evaluation.methods import Method
 from slowmo.evaluation.scores import Score
-from slowmo.evaluation.scoring import Seen, Viewer, judge
+from slowmo.evaluation.scoring import Measurable, Normaliser, score_frame
 from slowmo.frame import Frame
 from slowmo.media.clip import Clip
 
 
 class Prediction(NamedTuple):
-    seen: Seen
+    image: Measurable
     score: Score
     seconds: float
 
 
-class Round(NamedTuple):
+class HiddenFrame(NamedTuple):
     """One hidden frame, and what each method made of it."""
 
     frame_number: int
-    truth: Seen
+    truth: Measurable
     true_sharpness: float
     predictions: dict[str, Prediction]
 
@@ -66,27 +66,29 @@ class _Feed:
         return time.perf_counter() - self.decoding_seconds
 
 
-def rounds(
+def hidden_frames(
     clip: Clip, factor: int, limit: int | None, methods: Mapping[str, Method]
-) -> Iterator[Round]:
+) -> Iterator[HiddenFrame]:
     """Each frame hidden between two kept ones. The methods are given only the kept frames."""
-    viewer, feed = Viewer(clip.info), _Feed(kept_frames(clip, factor, limit))
+    normaliser, feed = Normaliser(clip.info), _Feed(kept_frames(clip, factor, limit))
     outputs = {
         name: method(feed.reader(), clip.rate / factor, factor) for name, method in methods.items()
     }
-    sharpnesses = (viewer.see(frame).sharpness for frame in feed.reader())
+    sharpnesses = (normaliser.normalise(frame).sharpness for frame in feed.reader())
     # A second decoding, so that hidden frames needn't wait in memory while a model looks ahead.
     originals = iter(clip)
     for start, (before, after) in zip(count(0, factor), pairwise(sharpnesses)):
         for step in range(1, factor):
             skipped = 1 if step == 1 else 0  # Each pair starts with a kept frame.
-            truth = viewer.see(next(islice(originals, skipped, None)))
+            truth = normaliser.normalise(next(islice(originals, skipped, None)))
             source_sharpness = before + (after - before) * step / factor
             predictions = {}
             for name, output in outputs.items():
                 began = feed.clock()
                 frame = next(islice(output, skipped, None))
                 seconds = feed.clock() - began
-                seen = viewer.see(frame)
-                predictions[name] = Prediction(seen, judge(seen, truth, source_sharpness), seconds)
-            yield Round(start + step, truth, truth.sharpness / source_sharpness, predictions)
+                image = normaliser.normalise(frame)
+                predictions[name] = Prediction(
+                    image, score_frame(image, truth, source_sharpness), seconds
+                )
+            yield HiddenFrame(start + step, truth, truth.sharpness / source_sharpness, predictions)

@@ -1,14 +1,18 @@
 """Keeping the few frames that a method predicted worst, as small pictures."""
 
+from io import BytesIO
+
 import numpy as np
+from PIL import Image, ImageDraw
 
-from slowmo.evaluation.scores import Exhibit
-from slowmo.evaluation.thumbnails import Box, marked_thumbnail, png
-from slowmo.evaluation.trial import Round
+from slowmo.evaluation.scores import WorstCase
+from slowmo.evaluation.trial import HiddenFrame
 
-MOST_EXHIBITS = 4
+MOST_WORST_CASES = 4
 DETAIL_SIDE = 256
 _SEARCH_STEP = 8
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom."""
 
 
 class WorstFrames:
@@ -16,38 +20,52 @@ class WorstFrames:
 
     def __init__(self, method: str) -> None:
         self._method = method
-        self._kept: dict[tuple[str, int], Exhibit] = {}
+        self._kept: dict[tuple[str, int], WorstCase] = {}
 
     @property
-    def exhibits(self) -> list[Exhibit]:
+    def cases(self) -> list[WorstCase]:
         """The worst first."""
         return sorted(self._kept.values(), key=self._psnr)
 
-    def consider(self, clip: str, group: int, hidden: Round) -> None:
+    def consider(self, clip: str, group: int, hidden: HiddenFrame) -> None:
         key = rival = clip, group
-        if key not in self._kept and len(self._kept) == MOST_EXHIBITS:
+        if key not in self._kept and len(self._kept) == MOST_WORST_CASES:
             rival = max(self._kept, key=lambda kept: self._psnr(self._kept[kept]))
         if rival in self._kept:
             if self._psnr(self._kept[rival]) <= hidden.predictions[self._method].score.psnr:
                 return
             del self._kept[rival]
-        self._kept[key] = self._exhibit(clip, hidden)
+        self._kept[key] = self._worst_case(clip, hidden)
 
-    def _psnr(self, exhibit: Exhibit) -> float:
-        return exhibit.psnr[self._method]
+    def _psnr(self, case: WorstCase) -> float:
+        return case.psnr[self._method]
 
-    def _exhibit(self, clip: str, hidden: Round) -> Exhibit:
+    def _worst_case(self, clip: str, hidden: HiddenFrame) -> WorstCase:
         truth, predictions = hidden.truth.rgb, hidden.predictions
-        box = left, top, right, bottom = worst_box(predictions[self._method].seen.rgb, truth)
-        detail = np.s_[top:bottom, left:right]
-        return Exhibit(
+        box = worst_box(predictions[self._method].image.rgb, truth)
+        return WorstCase(
             clip,
             hidden.frame_number,
-            marked_thumbnail(truth, box, DETAIL_SIDE),
-            png(truth[detail]),
-            {name: png(made.seen.rgb[detail]) for name, made in predictions.items()},
+            _png(_overview(truth, box)),
+            _png(Image.fromarray(truth).crop(box)),
+            {name: _png(Image.fromarray(p.image.rgb).crop(box)) for name, p in predictions.items()},
             {name: made.score.psnr for name, made in predictions.items()},
         )
+
+
+def _overview(rgb: np.ndarray, box: Box) -> Image.Image:
+    """The whole picture, shrunk, with `box` outlined."""
+    image = Image.fromarray(rgb)
+    line = max(2, round(2 * max(image.size) / DETAIL_SIDE))
+    ImageDraw.Draw(image).rectangle(box, outline="yellow", width=line)
+    image.thumbnail((DETAIL_SIDE, DETAIL_SIDE))
+    return image
+
+
+def _png(image: Image.Image) -> bytes:
+    file = BytesIO()
+    image.save(file, "png")
+    return file.getvalue()
 
 
 def worst_box(made: np.ndarray, truth: np.ndarray) -> Box:

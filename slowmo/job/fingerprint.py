@@ -2,20 +2,16 @@
 
 import hashlib
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import slowmo
 from slowmo.job.plan import Plan
 from slowmo.job.store import digest_of
+from slowmo.model.checkpoint import built_in_model
+from slowmo.model.engine import Engine
 
-if TYPE_CHECKING:
-    from slowmo.model.engine import Engine
 
-
-def fingerprint(plan: Plan, engine: "Engine", segment_count: int, header: bytes) -> str:
+def fingerprint(plan: Plan, engine: Engine, segment_count: int, header: bytes) -> str:
     """By content, not by name or date. `header` is the encoder's."""
-    from slowmo.model.checkpoint import built_in_model
-
     options = plan.options
     # An option that is not named here counts, so a new one is safe from the start.
     settings = replace(

@@ -1,6 +1,5 @@
 """The `interpolate` job: from an input file to an output file."""
 
-import functools
 import os
 import time
 from collections.abc import Sequence
@@ -12,14 +11,13 @@ from slowmo.errors import UsageError
 from slowmo.job.default_output import default_plan
 from slowmo.job.failures import check_readable, explained
 from slowmo.job.plan import make_plan
-from slowmo.job.runner import JobRunner
 from slowmo.media.clip import check_input_fps
 from slowmo.media.inputs import open_clip
 from slowmo.media.write.destination import Destination
 from slowmo.paths import Location, user_path
 from slowmo.render.options import Options
 from slowmo.render.report import Observer, Report
-from slowmo.runtime.distributed import launcher_group, launcher_rank, own_device
+from slowmo.runtime.launcher import launcher_rank
 
 if TYPE_CHECKING:
     from slowmo.model.engine import Engine
@@ -32,17 +30,7 @@ class Session:
         """No output will replace a path in `protected`, or another of this session's outputs."""
         self.options = options
         self._protected = list(map(user_path, protected))
-
-    @functools.cached_property
-    def engine(self) -> "Engine":
-        from slowmo.device import choose_device
-        from slowmo.model.engine import Engine
-
-        options = self.options
-        for name in options.devices:
-            choose_device(name)
-        device = own_device(options.devices)
-        return Engine(options.model, options.quality, device, options.precision)
+        self._engine: Engine | None = None
 
     def run(
         self,
@@ -75,17 +63,15 @@ class Session:
             protected += clip.files
             with explained(plan.destination, [] if piped else clip.files):
                 plan.destination.check(options.overwrite, protected)
-                runner = JobRunner(plan, self.engine, protected, observer or Observer())
-                report = self._make(runner, piped)
+                # Only now, so that bad input is refused before torch has loaded.
+                from slowmo.job.runner import JobRunner, load_engine
+
+                self._engine = self._engine or load_engine(options, options.devices)
+                runner = JobRunner(plan, self._engine, protected, observer or Observer())
+                report = runner.run(may_segment=not piped)
         if plan.destination.path is not None:
             self._protected.append(plan.destination.path)
         return replace(report, elapsed=round(time.monotonic() - began, 3))
-
-    def _make(self, runner: JobRunner, piped: bool) -> Report:
-        if launcher_rank() is not None:
-            with launcher_group():
-                return runner.with_launched_workers()
-        return runner.here(may_segment=not piped)
 
 
 def interpolate(

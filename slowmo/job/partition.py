@@ -1,4 +1,4 @@
-"""Cutting a job into segments, and dealing them out. A segment is a range of frame numbers."""
+"""Splitting a job into segments (ranges of frame numbers), and assigning them to workers."""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def _usual_length(plan: Plan, total: int, device_type: str) -> int:
     return min(max(length, _FEWEST_FRAMES), _MOST_FRAMES)
 
 
-def cut(plan: Plan, device_type: str) -> list[range]:
+def split_job(plan: Plan, device_type: str) -> list[range]:
     """The same whatever the number of workers. Empty for a job too short to gain from them."""
     total, asked = plan.frame_count, plan.options.segment
     if total is None:
@@ -45,22 +45,22 @@ def cut(plan: Plan, device_type: str) -> list[range]:
     )
 
 
-def deal(segments: Sequence[range], workers: int) -> list[list[range]]:
-    """Each worker's share, as a few long runs from all over the film.
+def assign(segments: Sequence[range], workers: int) -> list[list[range]]:
+    """Each worker's segments, as a few long runs from all over the film.
 
     Every run pays again for matching the frames before it; one run each would leave whoever got
     the busiest scenes working alone at the end.
     """
     runs = min(max(len(segments) // (workers * _RUN_SEGMENTS), 1), _MOST_RUNS)
     parts = _even_parts(len(segments), workers * runs)
-    shares = [[segments[n] for part in parts[w::workers] for n in part] for w in range(workers)]
-    return sorted(shares, key=len, reverse=True)
+    assigned = [[segments[n] for part in parts[w::workers] for n in part] for w in range(workers)]
+    return sorted(assigned, key=len, reverse=True)
 
 
-def runs_in(share: Sequence[range]) -> list[list[range]]:
+def runs_in(segments: Sequence[range]) -> list[list[range]]:
     """Split where one segment doesn't lead straight into the next."""
     runs: list[list[range]] = []
-    for segment in share:
+    for segment in segments:
         if runs and runs[-1][-1].stop == segment.start:
             runs[-1].append(segment)
         else:

@@ -1,11 +1,7 @@
 """All that is settled about a job before its first frame is made."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from slowmo.frame import Frame
 from slowmo.media.clip import Clip
 from slowmo.media.write.destination import Destination
 from slowmo.media.write.encoding import (
@@ -18,12 +14,7 @@ from slowmo.media.write.encoding import (
 )
 from slowmo.render.options import Options
 from slowmo.render.report import Report
-from slowmo.runtime.concurrency import read_ahead
 from slowmo.timeline import Schedule
-
-if TYPE_CHECKING:
-    from slowmo.model.engine import Engine
-    from slowmo.render.shots import Findings
 
 
 @dataclass(frozen=True)
@@ -56,27 +47,6 @@ class Plan:
             not_carried=[*encoding.losses, *lost_tracks],
         )
 
-    @contextmanager
-    def frames(
-        self, engine: "Engine", findings: "Findings", first: int = 0, stop: int | None = None
-    ) -> Iterator[Iterator[Frame]]:
-        """The output frames numbered from `first` up to `stop`, decoding only what they need."""
-        # Late, so that bad input is refused before torch has loaded.
-        from slowmo.render.loop import Loop
-        from slowmo.render.shots import CONTEXT_FRAMES, Analysis
-        from slowmo.render.stream import render
-
-        clip, schedule, options = self.clip, self.schedule, self.options
-        repeats = {"auto": not is_measured(clip), "keep": False, "replace": True}
-        analysis = Analysis(clip.rate, options.find_cuts, repeats[options.duplicates])
-        source: Clip | Loop = clip
-        if options.loop and schedule.end is not None:
-            source = Loop(clip, schedule.time_map.start, schedule.end)
-            analysis = replace(analysis, seams=source.seams)
-        since = clip.rewind(schedule.moments(first)[0], CONTEXT_FRAMES)
-        with read_ahead(source.frames(since)) as frames:
-            yield render(engine, frames, schedule, analysis, findings, first, stop)
-
 
 def _notes(clip: Clip, encoding: Encoding) -> list[str]:
     notes = []
@@ -102,7 +72,7 @@ def make_plan(clip: Clip, options: Options, destination: Destination) -> Plan:
     if warning := playback_warning(encoding, schedule.rate):
         notes.append(warning)
     if options.loop and schedule.end is not None:
-        from slowmo.render.loop import Loop
+        from slowmo.render.loop import Loop  # It compares frames, which takes torch.
 
         end = Loop(clip, schedule.time_map.start, schedule.end).end_without_repeat()
         if end != schedule.end:

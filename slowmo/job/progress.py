@@ -21,7 +21,7 @@ class Progress:
         check: Callable[[], object] = lambda: None,
     ) -> None:
         self._observer, self._store, self._check = observer, store, check
-        self._awaited = [deque(share) for share in others]
+        self._awaited = [deque(segments) for segments in others]
         self._looked = time.monotonic()
 
     def advanced(self) -> None:
@@ -32,7 +32,7 @@ class Progress:
 
     def catch_up(self) -> None:
         self._looked = time.monotonic()
-        for share in self._awaited:
-            while share and self._store.has(share[0]):
-                for _ in share.popleft():
+        for segments in self._awaited:
+            while segments and self._store.has(segments[0]):
+                for _ in segments.popleft():
                     self._observer.advanced()

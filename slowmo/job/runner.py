@@ -1,54 +1,63 @@
-"""Carrying out a plan: in one go, or as segments that are kept, shared out and then joined."""
+"""Carrying out a plan: in one go, or as segments that are made by workers, stored and joined."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from slowmo.device import choose_device
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.frame import Frame
 from slowmo.job.failures import explained
 from slowmo.job.fingerprint import fingerprint
-from slowmo.job.partition import cut, deal
+from slowmo.job.partition import assign, split_job
 from slowmo.job.plan import Plan, make_plan
 from slowmo.job.progress import Progress
 from slowmo.job.store import SegmentStore, claimed, folder_for
-from slowmo.job.worker import SegmentWorker, findings_in
+from slowmo.job.worker import SegmentWorker, findings_in, output_frames
 from slowmo.media.inputs import open_clip
 from slowmo.media.tracks.muxing import TrackOptions
 from slowmo.media.write.destination import Destination
 from slowmo.media.write.segment import append_segment, dry_run
 from slowmo.media.writers import Writer, open_writer
+from slowmo.model.engine import Engine
 from slowmo.render.options import Options
 from slowmo.render.report import Observer, Report
+from slowmo.render.shots import Findings
 from slowmo.runtime.concurrency import write_behind
-from slowmo.runtime.distributed import Helpers, exchange, launcher_rank, own_device
-from slowmo.timeline import Schedule
+from slowmo.runtime.distributed import WorkerProcesses, exchange, launcher_group, own_device
+from slowmo.runtime.launcher import launcher_rank
 
-if TYPE_CHECKING:
-    from slowmo.model.engine import Engine
-    from slowmo.render.shots import Findings
+
+def load_engine(options: Options, devices: Sequence[str]) -> Engine:
+    for name in devices:  # A wrong name is refused now, and not by the worker that gets it.
+        choose_device(name)
+    return Engine(options.model, options.quality, own_device(devices), options.precision)
 
 
 class JobRunner:
     def __init__(
-        self, plan: Plan, engine: "Engine", protected: Sequence[Path], observer: Observer
+        self, plan: Plan, engine: Engine, protected: Sequence[Path], observer: Observer
     ) -> None:
         self._plan, self._engine = plan, engine
         self._protected, self._observer = protected, observer
         self._track_options = TrackOptions(
             plan.clip, plan.schedule, plan.options.audio, plan.options.lossless
         )
-        self._segments = cut(plan, engine.device.type)
+        self._segments = split_job(plan, engine.device.type)
         # All of a job's segments must come from the same kernels, whoever makes them and when.
         frames = math.inf if self._segments else plan.frame_count or math.inf
         engine.expect(frames * plan.clip.info.width * plan.clip.info.height)
 
-    def here(self, may_segment: bool) -> Report:
+    def run(self, may_segment: bool) -> Report:
+        if launcher_rank() is None:
+            return self._run_here(may_segment)
+        with launcher_group():
+            return self._run_under_torchrun()
+
+    def _run_here(self, may_segment: bool) -> Report:
         """In this process, and one more for each further device."""
         plan, path = self._plan, self._plan.destination.path
         with nullcontext() if path is None else claimed(path) as folder:
@@ -57,24 +66,23 @@ class JobRunner:
             report, store = self._prepare(folder)
             missing = self._missing(store)
             report = self._announce(report, missing)
-            own, *others = deal(missing, len(plan.options.devices))
+            own, *others = assign(missing, len(plan.options.devices))
             job = (plan.clip.name, plan.options, plan.destination, store)
-            tasks = [partial(_make_share, *job, share) for share in others if share]
-            with Helpers(tasks, plan.options.devices[1:]) as helpers:
-                progress = Progress(self._observer, store, others, partial(helpers.done, 0))
+            tasks = [partial(_make_segments, *job, part) for part in others if part]
+            with WorkerProcesses(tasks, plan.options.devices[1:]) as workers:
+                progress = Progress(self._observer, store, others, partial(workers.done, 0))
                 SegmentWorker(plan, self._engine, store, progress.advanced).make(own)
-                while not helpers.done():
+                while not workers.done():
                     progress.catch_up()
                 progress.catch_up()
             return self._join(report, store)
 
-    def with_launched_workers(self) -> Report:
+    def _run_under_torchrun(self) -> Report:
         """With torchrun's other workers. The first holds the folder, and joins the segments."""
         rank, path = launcher_rank() or 0, self._plan.destination.path
         assert path is not None
         # Nobody starts, and so nobody finishes, before all have checked the output and agree.
-        if len(set(exchange(len(self._segments)))) > 1:
-            raise _disagreement()
+        _check_agreement(len(self._segments))
         with ExitStack() as cleanup:
             folder = folder_for(path) if rank else cleanup.enter_context(claimed(path))
             if not self._segments:
@@ -85,17 +93,16 @@ class JobRunner:
 
     def _take_part(self, rank: int, folder: Path) -> Report:
         report, store = self._prepare(folder)
-        keys, lists = zip(*exchange((store.key, [] if rank else self._missing(store))), strict=True)
-        if len(set(keys)) > 1:
-            raise _disagreement()
+        _check_agreement(store.key)
+        lists = exchange([] if rank else self._missing(store))
         if not (folder / "lock").exists():
             raise SlowmoError(
                 f"This worker can't see {folder}: put the output in a folder that all share."
             )
         report = self._announce(report, lists[0])
-        shares = deal(lists[0], len(lists))
-        progress = Progress(self._observer, store, [] if rank else shares[1:])
-        SegmentWorker(self._plan, self._engine, store, progress.advanced).make(shares[rank])
+        parts = assign(lists[0], len(lists))
+        progress = Progress(self._observer, store, [] if rank else parts[1:])
+        SegmentWorker(self._plan, self._engine, store, progress.advanced).make(parts[rank])
         exchange(None)
         progress.catch_up()
         return report if rank else self._join(report, store)
@@ -111,10 +118,8 @@ class JobRunner:
             yield writer
 
     def _in_one_go(self, folder: Path | None) -> Report:
-        from slowmo.render.shots import Findings
-
         plan, findings = self._plan, Findings()
-        with self._output(folder) as writer, plan.frames(self._engine, findings) as frames:
+        with self._output(folder) as writer, output_frames(plan, self._engine, findings) as frames:
             report = plan.report(writer.losses)
             self._observer.starting(report)
 
@@ -149,13 +154,17 @@ class JobRunner:
                     raise SlowmoError(f"{store.path(segment)} is damaged: run this again.")
         return self._finished(report, writer.count, findings)
 
-    def _finished(self, report: Report, frames: int, findings: "Findings") -> Report:
-        plan = self._plan
-        cuts, repeats = (_within(t, plan.schedule) for t in (findings.cuts, findings.repeats))
-        return replace(report, frames=frames, cuts=cuts, repeats=repeats, damage=plan.clip.damage)
+    def _finished(self, report: Report, frames: int, findings: Findings) -> Report:
+        start, end = self._plan.schedule.time_map.start, self._plan.schedule.end
+        cuts, repeats = (
+            [round(float(t), 6) for t in times if t > start and (end is None or t < end)]
+            for times in (findings.cuts, findings.repeats)
+        )
+        damage = self._plan.clip.damage
+        return replace(report, frames=frames, cuts=cuts, repeats=repeats, damage=damage)
 
 
-def _make_share(
+def _make_segments(
     source: str,
     options: Options,
     destination: Destination,
@@ -163,23 +172,18 @@ def _make_share(
     segments: Sequence[range],
     device: str,
 ) -> None:
-    """All that a helper process does."""
-    from slowmo.model.engine import Engine
-
+    """All that a further worker process does."""
     with (
         open_clip(source, options.input_fps, options.salvage) as clip,
         explained(destination, clip.files),
     ):
-        engine = Engine(options.model, options.quality, own_device([device]), options.precision)
+        engine = load_engine(options, [device])
         SegmentWorker(make_plan(clip, options, destination), engine, store).make(segments)
 
 
-def _disagreement() -> SlowmoError:
-    return SlowmoError(
-        "The workers differ in input, model, options, kind of device or version: make them alike."
-    )
-
-
-def _within(times: Sequence[Fraction], schedule: Schedule) -> list[float]:
-    start, end = schedule.time_map.start, schedule.end
-    return [round(float(t), 6) for t in times if t > start and (end is None or t < end)]
+def _check_agreement(value: object) -> None:
+    if len(set(exchange(value))) > 1:
+        raise SlowmoError(
+            "The workers differ in input, model, options, kind of device or version: "
+            "make them alike."
+        )

@@ -1,83 +1,106 @@
-"""One worker's part of a job: making its segments and shelving them."""
+"""Making a planned job's frames, and one worker's segments of them."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
 from slowmo.job.partition import runs_in
-from slowmo.job.plan import Plan
+from slowmo.job.plan import Plan, is_measured
 from slowmo.job.store import SegmentStore
+from slowmo.media.clip import Clip
 from slowmo.media.write.segment import open_segment
-from slowmo.runtime.concurrency import write_behind
+from slowmo.media.writers import Writer
+from slowmo.model.engine import Engine
+from slowmo.render.loop import Loop
+from slowmo.render.shots import CONTEXT_FRAMES, Analysis, Findings
+from slowmo.render.stream import render
+from slowmo.runtime.concurrency import read_ahead, write_behind
 
-if TYPE_CHECKING:
-    from slowmo.model.engine import Engine
-    from slowmo.render.shots import Findings
+
+@contextmanager
+def output_frames(
+    plan: Plan, engine: Engine, findings: Findings, first: int = 0, stop: int | None = None
+) -> Iterator[Iterator[Frame]]:
+    """The output frames numbered from `first` up to `stop`, decoding only what they need."""
+    clip, schedule, options = plan.clip, plan.schedule, plan.options
+    repeats = {"auto": not is_measured(clip), "keep": False, "replace": True}
+    analysis = Analysis(clip.rate, options.find_cuts, repeats[options.duplicates])
+    source: Clip | Loop = clip
+    if options.loop and schedule.end is not None:
+        source = Loop(clip, schedule.time_map.start, schedule.end)
+        analysis = replace(analysis, loop_points=source.loop_points)
+    since = clip.rewind(schedule.moments(first)[0], CONTEXT_FRAMES)
+    with read_ahead(source.frames(since)) as frames:
+        yield render(engine, frames, schedule, analysis, findings, first, stop)
 
 
 class SegmentWorker:
+    """Makes segments and stores each when the frame after it arrives, or the frames end."""
+
     def __init__(
         self,
         plan: Plan,
-        engine: "Engine",
+        engine: Engine,
         store: SegmentStore,
         advanced: Callable[[], None] = lambda: None,
     ) -> None:
         """`advanced` is called after each frame, on the writing thread."""
         self._plan, self._engine, self._store, self._advanced = plan, engine, store, advanced
-        self._input_state = self._look_at_input()
+        self._first_input_state = self._input_state()
+        self._open_segment = ExitStack()
+        self._writer: Writer | None = None
 
-    def _look_at_input(self) -> tuple[int, int]:
+    def _input_state(self) -> tuple[int, int]:
         status = self._plan.clip.files[0].stat()
         return status.st_size, status.st_mtime_ns
 
     def make(self, segments: Sequence[range]) -> None:
-        from slowmo.render.shots import Findings
-
         for run in runs_in(segments):
-            findings = Findings()
+            self._unfinished, self._findings = deque(run), Findings()
+            self._recorded = {"cuts": 0, "repeats": 0}
             # One frame more, so that a cut between two runs' frames is seen by one of them.
+            first, stop = run[0].start, run[-1].stop + 1
             with (
-                self._plan.frames(self._engine, findings, run[0].start, run[-1].stop + 1) as frames,
-                closing(self._shelver(run, findings)) as shelver,
+                output_frames(self._plan, self._engine, self._findings, first, stop) as frames,
+                self._open_segment,
             ):
-                next(shelver)
-                write_behind(shelver.send, frames)
-                shelver.send(None)
+                write_behind(self._write, frames)
+                self._store_if_full()
+                if self._unfinished:
+                    raise SlowmoError(f"{self._plan.clip.name} ends early: get a whole copy.")
 
-    def _shelver(
-        self, run: Sequence[range], findings: "Findings"
-    ) -> Generator[None, Frame | None, None]:
-        """Is sent the frames, then None. Shelves a segment when the frame after it arrives."""
-        plan, told = self._plan, {"cuts": 0, "repeats": 0}
-        frame = yield
-        for segment in run:
-            draft = self._store.draft()
-            with open_segment(draft, plan.clip.info, plan.encoding, plan.schedule.rate) as out:
-                for _ in segment:
-                    if frame is None:
-                        raise SlowmoError(f"{plan.clip.name} ends early: get a whole copy.")
-                    out.write(frame)
-                    self._advanced()
-                    frame = yield
-            if self._look_at_input() != self._input_state:
-                raise SlowmoError(f"{plan.clip.name} changed while it was read: run this again.")
-            found: dict[str, Any] = {"damage": plan.clip.damage}
-            for name in told:
-                found[name] = list(map(str, getattr(findings, name)[told[name] :]))
-                told[name] += len(found[name])
-            self._store.keep(segment, draft, found)
-        while True:
-            yield
+    def _write(self, frame: Frame) -> None:
+        self._store_if_full()
+        if not self._unfinished:
+            return
+        if self._writer is None:
+            plan, self._draft = self._plan, self._store.draft()
+            self._writer = self._open_segment.enter_context(
+                open_segment(self._draft, plan.clip.info, plan.encoding, plan.schedule.rate)
+            )
+        self._writer.write(frame)
+        self._advanced()
+
+    def _store_if_full(self) -> None:
+        if self._writer is None or self._writer.count < len(self._unfinished[0]):
+            return
+        self._open_segment.close()
+        self._writer, clip = None, self._plan.clip
+        if self._input_state() != self._first_input_state:
+            raise SlowmoError(f"{clip.name} changed while it was read: run this again.")
+        found = {}
+        for name, count in self._recorded.items():
+            found[name] = list(map(str, getattr(self._findings, name)[count:]))
+            self._recorded[name] += len(found[name])
+        self._store.keep(self._unfinished.popleft(), self._draft, {"damage": clip.damage, **found})
 
 
-def findings_in(store: SegmentStore, segments: Sequence[range], plan: Plan) -> "Findings":
+def findings_in(store: SegmentStore, segments: Sequence[range], plan: Plan) -> Findings:
     """What the workers found. Damage is passed on to the clip, which may refuse it."""
-    from slowmo.render.shots import Findings
-
     records = [store.record(segment) for segment in segments]
     for record in records:
         if record["damage"]:

@@ -1,1 +1,1 @@
-"""Reading and writing pictures, sound and the rest of a media file."""
+"""Reading and writing video, audio and the rest of a media file."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -18,7 +18,7 @@ DAMAGED = "is damaged partway through"
 
 @dataclass(frozen=True)
 class StreamInfo:
-    """The frames' size and form, and how a player should show them."""
+    """The frames' size and pixel format, and how a player should show them."""
 
     width: int
     height: int
@@ -41,6 +41,15 @@ class StreamInfo:
         matrix = self.display_matrix
         return matrix is not None and abs(matrix[1]) > abs(matrix[0])
 
+    def autorotated(self) -> "StreamInfo":
+        """Once the display matrix has been applied to the pixels."""
+        info = replace(self, display_matrix=None)
+        if not self.swaps_sides:
+            return info
+        form = replace(self.form, subsampling=self.form.subsampling[::-1])
+        aspect = 1 / self.pixel_aspect
+        return replace(info, width=self.height, height=self.width, form=form, pixel_aspect=aspect)
+
 
 class Clip(ABC):
     """An input that has been looked over and can be read frame by frame."""
@@ -55,13 +64,13 @@ class Clip(ABC):
     interlaced = False
     codec: str | None = None
     container: Path | None = None
-    """The file to take sound and subtitles from."""
+    """The file to take audio and subtitles from."""
     track = 0
-    """Which of the container's streams the picture is."""
+    """Which of the container's streams the video is."""
     origin = ZERO
     """The container's time at the clip's time 0."""
     audio_end: Fraction | None = None
-    """Set only where the sound goes on well after the picture."""
+    """Set only where the audio goes on well after the video."""
     salvage = False
     damage: str | None = None
     """What was wrong with a salvaged clip, as far as it has been read."""

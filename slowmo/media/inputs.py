@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 
 from slowmo.errors import SlowmoError
@@ -19,6 +18,7 @@ from slowmo.media.read.exif import ICC_PROFILE
 from slowmo.media.read.pipe import PipedClip
 from slowmo.media.read.video import VideoClip
 from slowmo.media.write import y4m
+from slowmo.paths import Location
 
 IMAGE_RATE = Fraction(24)
 _STILL_IMAGE_CODECS = {"png", "mjpeg", "webp", "bmp", "exr", "dpx", "ppm", "pgm"}
@@ -27,7 +27,7 @@ _LEVEL_SAMPLES = 5
 
 @contextmanager
 def open_clip(
-    source: str | PathLike[str],
+    source: Location,
     input_fps: Fraction | None = None,
     salvage: bool = False,
     rereadable: bool = False,

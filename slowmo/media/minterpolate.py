@@ -1,15 +1,11 @@
 """FFmpeg's block-matching interpolator, as a baseline to measure against."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 from itertools import chain, islice
 
-import av
-import av.filter
-
 from slowmo.frame import Frame
+from slowmo.media.filters import Filter, with_last_twice
 from slowmo.media.pixels import Converter, tag, to_av
 
 BEST_SETTINGS = {"mi_mode": "mci", "mc_mode": "aobmc", "me_mode": "bidir", "vsbmc": "1"}
@@ -24,30 +20,10 @@ def minterpolate(frames: Iterable[Frame], factor: int) -> Iterator[Frame]:
         # The filter takes only 8-bit YUV, and FFmpeg's own conversion to that would darken it.
         working = replace(form, family="yuv", bits=8)
         into, back = Converter(working, *size), Converter(form, *size)
-        pictures = (into(to_av(frame)) for frame in _with_last_twice(chain([first], source)))
+        interpolator = Filter("minterpolate", fps=str(factor), **BEST_SETTINGS)
+        inputs = enumerate(with_last_twice(chain([first], source)))
+        outputs = (out for pts, f in inputs for out in interpolator.feed(into(to_av(f)), pts))
         step = first.duration / factor
-        for number, picture in enumerate(_filtered(pictures, factor)):
-            tag(picture, working)
-            yield Frame(back.planes(picture), form, first.time + number * step, step)
-
-
-def _with_last_twice(frames: Iterator[Frame]) -> Iterator[Frame]:
-    """The filter runs a frame behind, and would otherwise drop the last pair."""
-    for frame in frames:
-        yield frame
-    yield frame
-
-
-def _filtered(pictures: Iterator[av.VideoFrame], factor: int) -> Iterator[av.VideoFrame]:
-    graph = av.filter.Graph()
-    for number, picture in enumerate(pictures):
-        if number == 0:
-            interpolator = graph.add("minterpolate", fps=str(factor), **BEST_SETTINGS)
-            size = picture.width, picture.height
-            source = graph.add_buffer(None, *size, picture.format, time_base=Fraction(1))
-            graph.link_nodes(source, interpolator, graph.add("buffersink")).configure()
-        picture.pts, picture.time_base = number, Fraction(1)
-        graph.vpush(picture)
-        with suppress(av.BlockingIOError):
-            while True:
-                yield graph.vpull()
+        for number, output in enumerate(outputs):
+            tag(output, working)
+            yield Frame(back.planes(output), form, first.time + number * step, step)

@@ -1,6 +1,5 @@
 """Between FFmpeg's pixel formats and our planes, copying and converting only where needed."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 import av
@@ -35,8 +34,9 @@ _ACCURATE = (
 _GBR_TO_RGB = (2, 0, 1, 3)
 
 
-def format_from_av(pixel_format: av.VideoFormat) -> PixelFormat:
-    """The layout that holds everything a pixel format does; no colour tags."""
+def format_of(frame: av.VideoFrame) -> PixelFormat:
+    """The layout that holds everything the frame's own does, with its colour tags."""
+    pixel_format = frame.format
     components = pixel_format.components
     alpha = len(components) in (2, 4) or pixel_format.has_palette
     bits = max(8, *(component.bits for component in components))
@@ -45,29 +45,27 @@ def format_from_av(pixel_format: av.VideoFormat) -> PixelFormat:
     if pixel_format.is_rgb or pixel_format.has_palette or pixel_format.name.startswith("xyz"):
         family = "rgb"
     subsampling = (4 // pixel_format.chroma_width(4), 4 // pixel_format.chroma_height(4))
-    form = PixelFormat(family, 32 if is_float else min(bits, 16), alpha, subsampling)
-    if alpha and family == "grey" and not is_float:
-        return replace(form, bits=8 if bits == 8 else 16)
-    return form
-
-
-def format_of(frame: av.VideoFrame) -> PixelFormat:
-    form = format_from_av(frame.format)
-    if form.family == "yuv":
-        full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+    bits = 32 if is_float else min(bits, 16)
+    if alpha and family == "grey" and 8 < bits < 16:
+        bits = 16
+    if family == "yuv":
+        full_range = frame.color_range == ColorRange.JPEG or pixel_format.name.startswith("yuvj")
     else:
-        full_range = form.family == "rgb" or frame.color_range != ColorRange.MPEG
-    return replace(
-        form,
+        full_range = family == "rgb" or frame.color_range != ColorRange.MPEG
+    return PixelFormat(
+        family,
+        bits,
+        alpha,
+        subsampling,
         full_range=full_range,
-        matrix=int(frame.colorspace) if form.family == "yuv" else UNSPECIFIED,
+        matrix=int(frame.colorspace) if family == "yuv" else UNSPECIFIED,
         primaries=int(frame.color_primaries) or UNSPECIFIED,
         transfer=int(frame.color_trc) or UNSPECIFIED,
     )
 
 
 def format_name(form: PixelFormat) -> str:
-    """FFmpeg's name for a form's layout: planar, except for grey with alpha."""
+    """FFmpeg's name for a pixel format: planar, except for grey with alpha."""
     depth = {8: "", 32: "f32le"}.get(form.bits, f"{form.bits}le")
     if form.family == "grey":
         return f"ya{depth or 8}" if form.alpha else f"gray{depth}"

@@ -1,7 +1,6 @@
 """Writing frames as a video file, a folder of images or a TIFF stack."""
 
 import io
-import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -11,12 +10,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import av
-import av.filter
 import numpy as np
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
 from slowmo.media.clip import StreamInfo
+from slowmo.media.filters import palettised
 from slowmo.media.pixels import tag
 from slowmo.media.tracks.muxing import TrackOptions, Tracks
 from slowmo.media.write import y4m
@@ -24,25 +23,25 @@ from slowmo.media.write.availability import why_unavailable
 from slowmo.media.write.convert import FrameConverter
 from slowmo.media.write.destination import FOLDER, Destination
 from slowmo.media.write.encoding import Encoding, Request, choose_encoding
+from slowmo.paths import Location
 
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".gif": "gif"}
 _CLASSIC_TIFF_BYTES = 4_000_000_000
 _PROGRESSIVE = 1
 _MOST_GIF_REPEATS = 65535
-_PALETTE_PIXELS, _DRAWING_COLOURS = 60_000, 4096
 
 EncodingError = av.FFmpegError
 """What a writer raises, besides `OSError`, when FFmpeg refuses something."""
 
 
 class Writer(ABC):
-    """Takes frames in the source's form, one after another at a constant rate."""
+    """Takes frames in the source's pixel format, one after another at a constant rate."""
 
     losses: list[str]
     """The source's tracks that this output can't hold."""
 
     def __init__(self, source: StreamInfo, encoding: Encoding) -> None:
-        self._conform, self.encoding = FrameConverter(source, encoding), encoding
+        self._converter, self.encoding = FrameConverter(source, encoding), encoding
         self.count = 0
 
     def write(self, frame: Frame) -> None:
@@ -57,10 +56,10 @@ class Writer(ABC):
 
 
 def _configure(context: Any, encoding: Encoding, pixel_format: str) -> None:
-    picture = encoding.info
-    context.width, context.height, context.pix_fmt = picture.width, picture.height, pixel_format
-    context.sample_aspect_ratio = picture.pixel_aspect
-    tag(context, picture.form)
+    info = encoding.info
+    context.width, context.height, context.pix_fmt = info.width, info.height, pixel_format
+    context.sample_aspect_ratio = info.pixel_aspect
+    tag(context, info.form)
 
 
 class VideoWriter(Writer):
@@ -90,15 +89,15 @@ class VideoWriter(Writer):
         except av.FFmpegError as error:
             if error.filename and not error.filename.startswith("avcodec_open2"):
                 raise
-            picture, codec = self.encoding.info, self.encoding.codec
+            info, codec = self.encoding.info, self.encoding.codec
             reason = why_unavailable(codec) or (
-                f"can't encode {picture.width}x{picture.height} {self.encoding.pixel_format} "
+                f"can't encode {info.width}x{info.height} {self.encoding.pixel_format} "
                 f"at {float(self._rate):g} fps"
             )
             raise SlowmoError(f"{codec} {reason}: choose another --codec.") from None
 
-    def _encode(self, picture: av.VideoFrame | None) -> None:
-        for packet in self._stream.encode(picture):
+    def _encode(self, av_frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(av_frame):
             self._store(packet)
 
     def _store(self, packet: av.Packet) -> None:
@@ -113,18 +112,18 @@ class VideoWriter(Writer):
         return bytes(self._stream.codec_context.extradata or b"")
 
     def write_encoded(self, packet: av.Packet) -> None:
-        """Add a frame from another encoder with the same header. Its stamps count frames."""
+        """Add a frame from another encoder with the same header. Its pts count frames."""
         packet.stream, packet.time_base = self._stream, 1 / self._rate
         self._store(packet)
         self.count += 1
 
-    def _picture(self, frame: Frame) -> av.VideoFrame:
-        return self._conform.av_frame(frame)
+    def _av_frame(self, frame: Frame) -> av.VideoFrame:
+        return self._converter.av_frame(frame)
 
     def _write(self, frame: Frame) -> None:
-        picture = self._picture(frame)
-        picture.pts, picture.time_base = self.count, 1 / self._rate
-        self._encode(picture)
+        av_frame = self._av_frame(frame)
+        av_frame.pts, av_frame.time_base = self.count, 1 / self._rate
+        self._encode(av_frame)
 
     def finish(self) -> None:
         self._encode(None)
@@ -135,35 +134,8 @@ class VideoWriter(Writer):
 class GifWriter(VideoWriter):
     """Gives each frame its own palette, since one for the whole clip means holding it all."""
 
-    @staticmethod
-    def _sampling_step(picture: av.VideoFrame) -> int:
-        """A photograph's palette needs few of its pixels; in a drawing every line counts."""
-        step = max(1, int((picture.width * picture.height / _PALETTE_PIXELS) ** 0.5))
-        colours = np.unique(picture.to_ndarray()[::step, ::step].copy().view("uint32"))
-        return step if len(colours) > _DRAWING_COLOURS else 1
-
-    def _picture(self, frame: Frame) -> av.VideoFrame:
-        picture = super()._picture(frame)
-        picture.pts, picture.time_base = 0, Fraction(1)
-        graph = av.filter.Graph()
-        source = graph.add_buffer(
-            None, picture.width, picture.height, "bgra", time_base=Fraction(1)
-        )
-        split, palette = graph.add("split"), graph.add("palettegen")
-        # Ordered dither stays put from frame to frame, where error diffusion crawls.
-        apply = graph.add("paletteuse", dither="bayer", bayer_scale="4")
-        source.link_to(split)
-        split.link_to(apply, 0, 0)
-        step = self._sampling_step(picture)
-        sample = graph.add("scale", f"ceil(iw/{step}):ceil(ih/{step}):flags=neighbor")
-        split.link_to(sample, 1)
-        sample.link_to(palette)
-        palette.link_to(apply, 0, 1)
-        apply.link_to(graph.add("buffersink"))
-        graph.configure()
-        graph.vpush(picture)
-        graph.vpush(None)
-        return graph.vpull()
+    def _av_frame(self, frame: Frame) -> av.VideoFrame:
+        return palettised(super()._av_frame(frame))
 
 
 class Y4mWriter(Writer):
@@ -176,7 +148,7 @@ class Y4mWriter(Writer):
 
     def _write(self, frame: Frame) -> None:
         self._file.write(b"FRAME\n")
-        for plane in self._conform.frame(frame).planes:
+        for plane in self._converter.frame(frame).planes:
             self._file.write(np.ascontiguousarray(plane).data)
         self._file.flush()
 
@@ -189,17 +161,17 @@ def _tiff_page(frame: Frame) -> dict[str, Any]:
     }
 
 
-def image_file(frame: Frame, conform: FrameConverter, encoding: Encoding) -> bytes:
+def image_file(frame: Frame, converter: FrameConverter, encoding: Encoding) -> bytes:
     if encoding.codec == "tiff":
         import tifffile
 
         file = io.BytesIO()
-        tifffile.imwrite(file, **_tiff_page(conform.frame(frame)))
+        tifffile.imwrite(file, **_tiff_page(converter.frame(frame)))
         return file.getvalue()
     encoder: Any = av.CodecContext.create("png", "w")
     _configure(encoder, encoding, encoding.pixel_format)
     encoder.options = {"compression_level": "2", "pred": "up"}
-    packets = encoder.encode(conform.av_frame(frame)) + encoder.encode(None)
+    packets = encoder.encode(converter.av_frame(frame)) + encoder.encode(None)
     return bytes(packets[0])
 
 
@@ -214,7 +186,7 @@ class FolderWriter(Writer):
         (self._folder / f"{self.count:06d}{ending}").write_bytes(image)
 
     def _write(self, frame: Frame) -> None:
-        self._store(image_file(frame, self._conform, self.encoding))
+        self._store(image_file(frame, self._converter, self.encoding))
 
     def write_encoded(self, image: bytes) -> None:
         self._store(image)
@@ -230,14 +202,14 @@ class TiffWriter(Writer):
         # tifffile lists only the first page of a contiguous series of 1-bit images.
         bilevel = frame.form.array_type == "bool"
         series = {"metadata": None} if bilevel else {"contiguous": True}
-        self._file.write(**_tiff_page(self._conform.frame(frame)), **series)
+        self._file.write(**_tiff_page(self._converter.frame(frame)), **series)
 
 
-def _open_tiff(path: Path, picture: StreamInfo, frame_count: int | None) -> Any:
+def _open_tiff(path: Path, info: StreamInfo, frame_count: int | None) -> Any:
     import tifffile
 
-    samples = picture.width * picture.height * (picture.form.colours + picture.form.alpha)
-    page_bytes = samples * (8 if picture.form.array_type else picture.form.dtype.itemsize) + 512
+    samples = info.width * info.height * (info.form.colours + info.form.alpha)
+    page_bytes = samples * (8 if info.form.array_type else info.form.dtype.itemsize) + 512
     fits = frame_count is not None and frame_count * page_bytes < _CLASSIC_TIFF_BYTES
     return tifffile.TiffWriter(path, bigtiff=not fits)
 
@@ -270,7 +242,7 @@ def open_writer(
     track_options: TrackOptions | None = None,
     frame_count: int | None = None,
 ) -> Iterator[Writer]:
-    """`path` None is standard output. Without `track_options`, only the picture is written."""
+    """`path` None is standard output. Without `track_options`, only the video is written."""
     with ExitStack() as cleanup:
         writer: Writer
         output = None
@@ -295,19 +267,19 @@ def open_writer(
 
 
 def save(
-    output: str | os.PathLike[str],
+    output: Location,
     frames: Iterable[Frame],
-    picture: StreamInfo,
+    info: StreamInfo,
     rate: Fraction,
     lossless: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Write frames alone, in the format that the name's ending picks."""
     destination = Destination.parse(output)
-    encoding = choose_encoding(Request(destination.kind, lossless=lossless), picture, None)
+    encoding = choose_encoding(Request(destination.kind, lossless=lossless), info, None)
     with (
         destination.staged(overwrite) as path,
-        open_writer(path, picture, encoding, rate) as writer,
+        open_writer(path, info, encoding, rate) as writer,
     ):
         for frame in frames:
             writer.write(frame)

@@ -1,1 +1,1 @@
-"""The stream from source frames to output frames, and the jobs that run it."""
+"""From source frames to output frames: finding shots and repeats, and synthesising between them."""

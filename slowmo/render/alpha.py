@@ -1,6 +1,6 @@
-"""A frame's planes as they are warped, and back.
+"""Premultiplying and scaling a frame's planes for warping, and undoing that afterwards.
 
-Colour is weighted by opacity, so that hidden colours leave no fringe. Samples without a full
+Colour is premultiplied by alpha, so that hidden colours leave no fringe. Samples without a full
 scale are brought near 0 to 1, so that float32 keeps their detail.
 """
 
@@ -43,7 +43,7 @@ def warpable(frame: Frame) -> list[Tensor]:
     return [*(tensor(plane).float() * weights[plane.shape] for plane in colours), *weights.values()]
 
 
-def restored(planes: Sequence[Tensor], form: PixelFormat) -> tuple[np.ndarray, ...]:
+def from_warpable(planes: Sequence[Tensor], form: PixelFormat) -> tuple[np.ndarray, ...]:
     """The inverse of `warpable`, which also rounds planes that were averaged."""
     if form.alpha:
         weights = {weight.shape: weight for weight in planes[form.colours :]}

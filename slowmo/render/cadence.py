@@ -1,7 +1,7 @@
 """Evening out pictures that were taken at equal steps but are held for unequal times.
 
-Film in 30 or 60 fps video and animation on twos and threes are like that. A frame that stands in
-for a dropped one is not: there the motion is already even in time, and is left alone.
+Film in 30 or 60 fps video and animation on twos and threes are like that. A repeat that
+replaces a dropped frame is not: there the motion is already even in time, and is left alone.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ REACH = 3
 _CLEARLY_STEADIER = 0.6
 
 
-class Pace(NamedTuple):
+class Interval(NamedTuple):
     duration: Fraction
     distance: float | None
     """How far the picture moves; None at a hold, a cut or the end."""
@@ -26,17 +26,17 @@ def _unsteadiness(values: Sequence[float]) -> float:
     return pstdev(values) / fmean(values)
 
 
-def shift(before: Sequence[Pace], after: Sequence[Pace]) -> Fraction:
+def shift(before: Sequence[Interval], after: Sequence[Interval]) -> Fraction:
     """How far to move a picture's time, given the spans on either side of it, nearest first."""
-    before, after = (list(takewhile(lambda pace: pace.distance, side)) for side in (before, after))
+    before, after = (list(takewhile(lambda gap: gap.distance, side)) for side in (before, after))
     reach = min(len(before), len(after))
-    if not reach or not any(pace.repeated for pace in (*before[:reach], *after[:reach])):
+    if not reach or not any(gap.repeated for gap in (*before[:reach], *after[:reach])):
         return Fraction(0)
-    paces = [(pace.distance or 0.0, float(pace.duration)) for pace in (*before, *after)]
-    steps, speeds = [far for far, _ in paces], [far / long for far, long in paces]
+    gaps = [(gap.distance or 0.0, float(gap.duration)) for gap in (*before, *after)]
+    steps, speeds = [far for far, _ in gaps], [far / long for far, long in gaps]
     if _unsteadiness(steps) >= _CLEARLY_STEADIER * _unsteadiness(speeds):
         return Fraction(0)
-    ahead, behind = (accumulate(pace.duration for pace in side[:reach]) for side in (after, before))
+    ahead, behind = (accumulate(gap.duration for gap in side[:reach]) for side in (after, before))
     offsets = (later - earlier for later, earlier in zip(ahead, behind, strict=True))
     return sum((reach - n) * offset for n, offset in enumerate(offsets)) / Fraction(
         (reach + 1) ** 2

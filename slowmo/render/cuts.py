@@ -13,10 +13,10 @@ from torch import Tensor
 from slowmo.model.ops.warp import resize_flow, warp
 from slowmo.render.view import fit
 
-_SKETCH_PIXELS = 128 * 72
+_THUMBNAIL_PIXELS = 128 * 72
 _PATCH = 7
 _UNCHANGED = 0.015
-"""Differences below this share of the full scale are noise."""
+"""Differences below this fraction of the full scale are noise."""
 _LEAST_CHANGE = 0.01
 _FAINT_CONTRAST = 0.03
 _NOTHING_EXPLAINED, _WELL_EXPLAINED = 0.04, 0.2
@@ -26,7 +26,7 @@ _OTHER_COLOURS = 0.35
 _FLASH_BRIGHTNESS = 0.1
 
 
-class Verdict(Enum):
+class Transition(Enum):
     MOTION = auto()
     DISSOLVE = auto()
     """The same shot, but the light changes so much that the flow is no use."""
@@ -34,7 +34,7 @@ class Verdict(Enum):
 
 
 @dataclass(frozen=True)
-class Look:
+class ColourStats:
     """A picture in a few numbers."""
 
     tone: Tensor
@@ -42,33 +42,33 @@ class Look:
     histogram: Tensor
 
     @classmethod
-    def of(cls, sketch: Tensor) -> "Look":
-        red, green, blue = (sketch.flatten(1) * 7.999).long()
+    def of(cls, thumbnail: Tensor) -> "ColourStats":
+        red, green, blue = (thumbnail.flatten(1) * 7.999).long()
         counts = torch.bincount(64 * red + 8 * green + blue, minlength=512)
-        contrast = sketch.mean(0).std(correction=0)
-        return cls(torch.cat([sketch.mean((1, 2)), contrast[None]]), counts / counts.sum())
+        contrast = thumbnail.mean(0).std(correction=0)
+        return cls(torch.cat([thumbnail.mean((1, 2)), contrast[None]]), counts / counts.sum())
 
-    def other_colours(self, other: "Look") -> bool:
+    def other_colours(self, other: "ColourStats") -> bool:
         return bool((self.histogram - other.histogram).abs().sum() / 2 > _OTHER_COLOURS)
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """On one pair. The default is that of a pair in which nothing changes."""
+class PairFeatures:
+    """What one pair of frames is classified by. The default is a pair with no change."""
 
     explained: float = 1.0
-    """The share of the detail that the flow carries onto its like, both ways."""
+    """The fraction of the detail that the flow warps onto matching detail, both ways."""
     aligned: bool = True
     """Whether one shift of the whole picture fits, as in a whip pan. Not tested if explained."""
-    looks: tuple[Look, ...] = field(default=(), repr=False)
+    colours: tuple[ColourStats, ...] = field(default=(), repr=False)
 
     @property
-    def toning(self) -> Tensor:
-        return self.looks[1].tone - self.looks[0].tone if self.looks else torch.zeros(4)
+    def tone_change(self) -> Tensor:
+        return self.colours[1].tone - self.colours[0].tone if self.colours else torch.zeros(4)
 
 
-def sketch_of(view: Tensor) -> Tensor:
-    return F.adaptive_avg_pool2d(view, fit(view.shape[1], view.shape[2], _SKETCH_PIXELS))
+def thumbnail_of(view: Tensor) -> Tensor:
+    return F.adaptive_avg_pool2d(view, fit(view.shape[1], view.shape[2], _THUMBNAIL_PIXELS))
 
 
 def _local_mean(pictures: Tensor) -> Tensor:
@@ -89,14 +89,15 @@ def _is_aligned(detail: Tensor, has_overlays: bool) -> bool:
     return bool(likeness.max() > _ALIGNED * likeness.std())
 
 
-def weigh(first: Tensor, second: Tensor, flow: Tensor) -> Evidence:
-    """From two sketches, and the forward and backward flow between them."""
-    looks = Look.of(first), Look.of(second)
+@torch.inference_mode()
+def measure_pair(first: Tensor, second: Tensor, flow: Tensor) -> PairFeatures:
+    """From two thumbnails, and the forward and backward flow between them."""
+    colours = ColourStats.of(first), ColourStats.of(second)
     difference = (first - second).abs().amax(0)[None, None]
     if difference.mean() < _LEAST_CHANGE:
-        return Evidence(looks=looks)
+        return PairFeatures(colours=colours)
     grey = torch.stack([first, second]).mean(1, keepdim=True)
-    contrast = torch.stack([look.tone[3] for look in looks]).view(2, 1, 1, 1)
+    contrast = torch.stack([stats.tone[3] for stats in colours]).view(2, 1, 1, 1)
     detail = (grey - _local_mean(grey)) / (contrast + 0.004)
     unchanged = _solid((difference < _UNCHANGED).float())
     has_overlays = 0.01 < float(unchanged.mean()) < 0.75
@@ -114,10 +115,9 @@ def weigh(first: Tensor, second: Tensor, flow: Tensor) -> Evidence:
     weight = own_power / (own_power + 0.005)
     explained = float((weight * (alike & consistent)).sum() / (weight.sum() + 1e-6))
     if explained >= _WELL_EXPLAINED:
-        return Evidence(explained, looks=looks)
-    return Evidence(
-        explained, _is_aligned(detail / (own_power + 0.005).sqrt(), has_overlays), looks
-    )
+        return PairFeatures(explained, colours=colours)
+    aligned = _is_aligned(detail / (own_power + 0.005).sqrt(), has_overlays)
+    return PairFeatures(explained, aligned, colours)
 
 
 def _solid(mask: Tensor) -> Tensor:
@@ -125,34 +125,36 @@ def _solid(mask: Tensor) -> Tensor:
     return (F.avg_pool2d(mask, 3, 1, 1, count_include_pad=False) > 0.6).float()
 
 
-def _is_flash(into: Evidence | None, out: Evidence | None) -> bool:
+def _is_flash(into: PairFeatures | None, out: PairFeatures | None) -> bool:
     """Whether the picture between two pairs is lit up or blank, and the shot then goes on."""
-    if into is None or out is None or not (into.looks and out.looks):
+    if into is None or out is None or not (into.colours and out.colours):
         return False
-    before, middle, after = *into.looks, out.looks[1]
-    lit = into.toning[:3].mean() > _FLASH_BRIGHTNESS
+    before, middle, after = *into.colours, out.colours[1]
+    lit = into.tone_change[:3].mean() > _FLASH_BRIGHTNESS
     return bool(lit or middle.tone[3] < _FAINT_CONTRAST) and not before.other_colours(after)
 
 
-def _is_fade(own: Evidence, neighbours: list[Evidence]) -> bool:
+def _is_fade(own: PairFeatures, neighbours: list[PairFeatures]) -> bool:
     """Whether the light changes by a like step next door, and is faint or foils the flow there."""
-    faint = min(float(look.tone[3]) for look in own.looks) < _FAINT_CONTRAST
-    step = own.toning
-    alike = [n for n in neighbours if n.toning @ step > 0.4 * (step @ step)]
+    faint = min(float(stats.tone[3]) for stats in own.colours) < _FAINT_CONTRAST
+    step = own.tone_change
+    alike = [n for n in neighbours if n.tone_change @ step > 0.4 * (step @ step)]
     steep = bool(step[:3].abs().min() > _FLASH_BRIGHTNESS)
     return any(faint or (steep and n.explained < _WELL_EXPLAINED) for n in alike)
 
 
-def judge(before: Evidence | None, own: Evidence, after: Evidence | None) -> Verdict:
+def classify(
+    before: PairFeatures | None, own: PairFeatures, after: PairFeatures | None
+) -> Transition:
     neighbours = [neighbour for neighbour in (before, after) if neighbour is not None]
     usual = min((neighbour.explained for neighbour in neighbours), default=0.0)
     if own.explained >= min(max(_NOTHING_EXPLAINED, 0.3 * usual), _WELL_EXPLAINED):
-        return Verdict.MOTION
+        return Transition.MOTION
     if _is_flash(before, own) or _is_flash(own, after) or _is_fade(own, neighbours):
-        return Verdict.DISSOLVE
-    other_colours = own.looks[0].other_colours(own.looks[1])
+        return Transition.DISSOLVE
+    other_colours = own.colours[0].other_colours(own.colours[1])
     if own.aligned:
-        return Verdict.DISSOLVE if other_colours else Verdict.MOTION
+        return Transition.DISSOLVE if other_colours else Transition.MOTION
     # Wild motion fails for pair after pair and keeps its colours; a cut is one pair's failure.
     wild = bool(neighbours) and usual < 2 * _WELL_EXPLAINED
-    return Verdict.MOTION if wild and not other_colours else Verdict.CUT
+    return Transition.MOTION if wild and not other_colours else Transition.CUT

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
@@ -13,7 +12,8 @@ from torch import Tensor
 from slowmo.errors import UsageError
 from slowmo.frame import Frame, measured_format
 from slowmo.model.engine import Engine
-from slowmo.render.alpha import restored
+from slowmo.paths import Location
+from slowmo.render.alpha import from_warpable
 from slowmo.render.missing import painter
 from slowmo.render.shots import prepare
 
@@ -28,7 +28,7 @@ class Interpolator:
 
     def __init__(
         self,
-        model: str | PathLike[str] | None = None,
+        model: Location | None = None,
         quality: str = "balanced",
         device: str = "auto",
         precision: str = "auto",
@@ -75,7 +75,7 @@ class Interpolator:
             stills = [prepare(engine, replace(frame, form=form)).still for frame in frames]
             paint = painter(engine, engine.plan(engine.match(*stills)))
         for t in times:
-            yield ends[t] if t in ends else Frame(restored(paint(t), form), form).to_array()
+            yield ends[t] if t in ends else Frame(from_warpable(paint(t), form), form).to_array()
 
 
 def _as_array(frame: np.ndarray | Tensor) -> np.ndarray:

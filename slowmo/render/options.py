@@ -17,7 +17,7 @@ Number = int | float | str | Fraction
 MAX_FACTOR = 1024
 DEFAULT_FACTOR = Fraction(2)
 FEWEST_SEGMENT_FRAMES = 8
-"""An encoder stamps a stream of very few frames differently, and it would not join."""
+"""An encoder gives a stream of very few frames other timestamps, and it would not join."""
 _SHUTTER_SAMPLES_PER_SOURCE_FRAME = 32
 _MAX_SHUTTER_SAMPLES = 129
 _TIMING_OPTIONS = ("factor", "fps", "slow", "ramp", "start", "end", "shutter")

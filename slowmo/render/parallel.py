@@ -2,18 +2,14 @@
 
 import functools
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
 from slowmo.frame import Frame
 from slowmo.model.engine import Engine
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from slowmo.runtime.concurrency import Item, Result, bounded_map
 
 MOST_WORKERS = 4
 _MOST_PIXELS_IN_WORK = 2_200_000
@@ -40,12 +36,12 @@ def worker_count(engine: Engine, frame: Frame, cost: int = 1) -> int:
 def _pool(workers: int, threads: int) -> ThreadPoolExecutor:
     pool, all_started = ThreadPoolExecutor(workers, "slowmo-model"), threading.Barrier(workers)
 
-    def take_share(index: int) -> None:
+    def set_threads(index: int) -> None:
         torch.get_num_threads()  # A thread's first call applies the default, so it goes first.
         torch.set_num_threads(max(1, (threads + index) // workers))
         all_started.wait()
 
-    list(pool.map(take_share, range(workers)))
+    list(pool.map(set_threads, range(workers)))
     torch.set_num_threads(threads)  # The workers changed the default for later threads too.
     return pool
 
@@ -55,17 +51,5 @@ def in_parallel(
 ) -> Iterator[Result]:
     """`map`, in order and never more than `workers` items ahead."""
     if workers == 1:
-        yield from map(work, items)
-        return
-    pool = _pool(workers, torch.get_num_threads())
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
+        return map(work, items)
+    return bounded_map(_pool(workers, torch.get_num_threads()), work, items, workers)

@@ -19,7 +19,7 @@ from slowmo.runtime.windows import windows
 MOST_REPEATS = 7
 _LONGEST_REPEAT_SECONDS = Fraction(1, 7)
 """Animation goes down to about 8 pictures a second. Longer, and over 4 frames, is a hold."""
-_SHORTEST_STAND_SECONDS = Fraction(1, 4)
+_SHORTEST_HOLD_SECONDS = Fraction(1, 4)
 _THUMBNAIL_PIXELS = 320 * 180
 _BLOCK = 4
 _TRACE = 2.5 / 255
@@ -27,7 +27,7 @@ _MOST_NOISE = 0.025
 _TURNING_COSINE = -0.7
 _STEADY_COSINE = 0.12
 _SMALL_SPOT, _LARGE_SPOT = 0.015, 0.15
-"""Shares of the picture."""
+"""Fractions of the picture."""
 _MOST_LOCAL_NOISE = 0.13
 _ALIKE = 0.55
 _PERIODS = (2, 3, 4, 5)
@@ -43,7 +43,7 @@ class _Verdict(Enum):
 
 @dataclass(frozen=True)
 class Change:
-    """How a frame differs from the one before, in shares of the full scale."""
+    """How a frame differs from the one before, in fractions of the full scale."""
 
     overall: float
     local: float
@@ -66,7 +66,9 @@ _SOMEWHAT_SMALLER = Change(0.85, 0.6)
 
 
 @dataclass(frozen=True)
-class Step:
+class ComparedFrame:
+    """A source frame, and how it differs from the one before."""
+
     frame: Frame
     change: Change | None = None
     identical: bool = False
@@ -75,6 +77,9 @@ class Step:
     """Whether none differs by more than a trace of noise, so that there is no motion to find."""
     repeats: tuple[Fraction, ...] = ()
     """The times of the repeats that followed it; the frame's duration covers them."""
+
+
+_Classified = tuple[ComparedFrame, _Verdict]
 
 
 def _identical(first: Frame, second: Frame) -> bool:
@@ -89,23 +94,24 @@ def _differs_by_a_trace(first: Frame, second: Frame) -> bool:
     return all((np.maximum(a, b) - np.minimum(a, b)).max() <= trace for a, b in pairs)
 
 
-def _steps(frames: Iterable[Frame]) -> Iterator[Step]:
+def _compared(frames: Iterable[Frame]) -> Iterator[ComparedFrame]:
     previous: Frame | None = None
     thumbnail: Tensor | None = None
     for frame in frames:
         if previous is not None and _identical(frame, previous):
-            yield Step(frame, Change(0, 0), identical=True)
+            yield ComparedFrame(frame, Change(0, 0), identical=True)
             continue
         earlier, last, previous = thumbnail, previous, frame
         thumbnail = rgb_view(frame, fit(frame.height, frame.width, _THUMBNAIL_PIXELS))
         if earlier is None or last is None:
-            yield Step(frame)
+            yield ComparedFrame(frame)
             continue
         difference = thumbnail - earlier
         direction = F.normalize(difference.sum(0).flatten(), dim=0)
         blocks = F.avg_pool2d(difference.abs_().mean(0, keepdim=True), _BLOCK, ceil_mode=True)
         change = Change.of(blocks, direction)
-        yield Step(frame, change, faint=change.local < _TRACE and _differs_by_a_trace(last, frame))
+        faint = change.local < _TRACE and _differs_by_a_trace(last, frame)
+        yield ComparedFrame(frame, change, faint=faint)
 
 
 def _below(change: Change, bound: Change, ratio: Change) -> bool:
@@ -176,9 +182,9 @@ def _verdict(before: Sequence[Change], own: Change, after: Sequence[Change], mos
             if not sides or run.overall > _MOST_NOISE:
                 continue
             # At a clip's end, a slow start looks just like a repeat.
-            judgeable = len(sides) == 2 or run.local < _TRACE
+            decidable = len(sides) == 2 or run.local < _TRACE
             if (
-                judgeable
+                decidable
                 and _far_smaller(run, sides)
                 and not _has_own_content(run, [s[0] for s in sides])
             ):
@@ -188,11 +194,12 @@ def _verdict(before: Sequence[Change], own: Change, after: Sequence[Change], mos
     return verdict
 
 
-def _verdicts(steps: Iterable[Step], rate: Fraction) -> Iterator[tuple[Step, _Verdict]]:
+def _verdicts(frames: Iterable[ComparedFrame], rate: Fraction) -> Iterator[_Classified]:
     most = min(max(3, round(_LONGEST_REPEAT_SECONDS * rate) - 1), MOST_REPEATS)
-    for before, step, after in windows(steps, most + 1):
+    for before, current, after in windows(frames, most + 1):
         earlier, later = ([s.change for s in side if s.change] for side in (before, after))
-        yield step, _verdict(earlier, step.change, later, most) if step.change else _Verdict.NEW
+        own = current.change
+        yield current, _verdict(earlier, own, later, most) if own else _Verdict.NEW
 
 
 def _in_cadence(*sides: Sequence[_Verdict]) -> bool:
@@ -202,47 +209,51 @@ def _in_cadence(*sides: Sequence[_Verdict]) -> bool:
     )
 
 
-def _settled(judged: Iterator[tuple[Step, _Verdict]]) -> Iterator[tuple[Step, bool]]:
-    """Each step, and whether it is a repeat. Only a doubtful one makes this read ahead."""
+def _with_cadence(
+    verdicts: Iterator[_Classified],
+) -> Iterator[tuple[ComparedFrame, bool]]:
+    """Each frame, and whether it is a repeat. Only a doubtful one makes this read ahead."""
     earlier: list[_Verdict] = []
-    ahead: deque[tuple[Step, _Verdict]] = deque()
-    while current := ahead.popleft() if ahead else next(judged, None):
-        step, verdict = current
+    ahead: deque[_Classified] = deque()
+    while classified := ahead.popleft() if ahead else next(verdicts, None):
+        current, verdict = classified
         if verdict is _Verdict.DOUBTFUL:
-            ahead.extend(islice(judged, CADENCE_FRAMES - len(ahead)))
-            yield step, _in_cadence(earlier, [later for _, later in ahead])
+            ahead.extend(islice(verdicts, CADENCE_FRAMES - len(ahead)))
+            yield current, _in_cadence(earlier, [later for _, later in ahead])
         else:
-            yield step, verdict is _Verdict.REPEAT
+            yield current, verdict is _Verdict.REPEAT
         earlier = [verdict, *earlier][:CADENCE_FRAMES]
 
 
-def _without_repeats(steps: Iterable[Step], rate: Fraction) -> Iterator[Step]:
-    kept: Step | None = None
-    for step, repeated in _settled(_verdicts(steps, rate)):
+def _without_repeats(frames: Iterable[ComparedFrame], rate: Fraction) -> Iterator[ComparedFrame]:
+    kept: ComparedFrame | None = None
+    for current, repeated in _with_cadence(_verdicts(frames, rate)):
         if kept and repeated:
-            frame = kept.frame.at(kept.frame.time, step.frame.end - kept.frame.time)
-            kept = replace(kept, frame=frame, repeats=(*kept.repeats, step.frame.time))
+            frame = kept.frame.at(kept.frame.time, current.frame.end - kept.frame.time)
+            kept = replace(kept, frame=frame, repeats=(*kept.repeats, current.frame.time))
             continue
         if kept:
             yield kept
-        kept = step
+        kept = current
     if kept:
         yield kept
 
 
-def _with_stands(steps: Iterable[Step], rate: Fraction) -> Iterator[Step]:
-    """A frame that lasts long stands still, and moves on only in its last ordinary interval."""
-    shortest = max(_SHORTEST_STAND_SECONDS, Fraction(9, 2) / rate)
-    for step in steps:
-        frame = step.frame
+def _with_holds_split(frames: Iterable[ComparedFrame], rate: Fraction) -> Iterator[ComparedFrame]:
+    """A frame that lasts long is a hold, which moves on only in its last ordinary interval."""
+    shortest = max(_SHORTEST_HOLD_SECONDS, Fraction(9, 2) / rate)
+    for current in frames:
+        frame = current.frame
         if frame.duration > shortest:
-            yield replace(step, frame=frame.at(frame.time, frame.duration - 1 / rate))
-            yield Step(frame.at(frame.end - 1 / rate, 1 / rate), identical=True)
+            yield replace(current, frame=frame.at(frame.time, frame.duration - 1 / rate))
+            yield ComparedFrame(frame.at(frame.end - 1 / rate, 1 / rate), identical=True)
         else:
-            yield step
+            yield current
 
 
-def pictures(frames: Iterable[Frame], rate: Fraction, drop_repeats: bool) -> Iterator[Step]:
+def distinct_frames(
+    frames: Iterable[Frame], rate: Fraction, drop_repeats: bool
+) -> Iterator[ComparedFrame]:
     """The frames to interpolate between."""
-    steps = _steps(frames)
-    return _with_stands(_without_repeats(steps, rate) if drop_repeats else steps, rate)
+    compared = _compared(frames)
+    return _with_holds_split(_without_repeats(compared, rate) if drop_repeats else compared, rate)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from slowmo.frame import Frame, PixelFormat
@@ -15,7 +14,7 @@ from slowmo.model.ops.planes import SampleRange
 from slowmo.render import cadence, cuts, repeats
 from slowmo.render.alpha import warpable
 from slowmo.render.parallel import MATCHING_COST, in_parallel, worker_count
-from slowmo.render.repeats import Step
+from slowmo.render.repeats import ComparedFrame
 from slowmo.render.view import rgb_view
 from slowmo.runtime.windows import Window, peek, windows
 
@@ -32,7 +31,7 @@ class Analysis:
     """The source's usual frames a second."""
     cuts: bool = True
     repeats: bool = True
-    seams: Collection[Fraction] = ()
+    loop_points: Collection[Fraction] = ()
     """Times of frames that never start a new shot."""
 
 
@@ -49,7 +48,7 @@ class Span:
     """None where nothing moves, in a dissolve, at a cut and at the end."""
     following: Frame | None = None
     """The next picture, unless it is the same or starts another shot."""
-    evidence: cuts.Evidence = field(default_factory=cuts.Evidence)
+    features: cuts.PairFeatures = field(default_factory=cuts.PairFeatures)
     cut: bool = False
     """Whether the next picture starts another shot."""
     last: bool = False
@@ -74,10 +73,10 @@ class Findings:
 
 class Prepared(NamedTuple):
     still: EncodedFrame
-    sketch: Tensor
+    thumbnail: Tensor
 
 
-_Ready = tuple[Step, Prepared | None]
+_Ready = tuple[ComparedFrame, Prepared | None]
 
 
 def sample_range(form: PixelFormat) -> SampleRange:
@@ -87,36 +86,37 @@ def sample_range(form: PixelFormat) -> SampleRange:
 def prepare(engine: Engine, frame: Frame) -> Prepared:
     view = rgb_view(frame, engine.view_size(frame.height, frame.width))
     # An enlarged picture is smooth, and so would fit another shot by chance.
-    sketch = cuts.sketch_of(rgb_view(frame) if view.shape[2] > frame.width else view)
-    return Prepared(engine.prepare(warpable(frame), view, sample_range(frame.form)), sketch)
+    thumbnail = cuts.thumbnail_of(rgb_view(frame) if view.shape[2] > frame.width else view)
+    return Prepared(engine.prepare(warpable(frame), view, sample_range(frame.form)), thumbnail)
 
 
-def _from(steps: Iterable[Step], start: Fraction) -> Iterator[Step]:
+def _skip_to(frames: Iterable[ComparedFrame], start: Fraction) -> Iterator[ComparedFrame]:
     """Skip what is too early to bear on `start`, before it costs any matching."""
-    steps = iter(steps)
-    context: deque[Step] = deque(maxlen=_CONTEXT_PICTURES)
-    for step in steps:
-        context.append(step)
-        if step.frame.end > start:
+    frames = iter(frames)
+    context: deque[ComparedFrame] = deque(maxlen=_CONTEXT_PICTURES)
+    for current in frames:
+        context.append(current)
+        if current.frame.end > start:
             break
     while context:
         yield context.popleft()
-    yield from steps
+    yield from frames
 
 
-def _moved(step: Step) -> bool:
-    return not (step.faint or step.identical)
+def _moved(current: ComparedFrame) -> bool:
+    return not (current.faint or current.identical)
 
 
-def _matched(engine: Engine, steps: Iterable[Step], weigh: bool) -> Iterator[Span]:
-    def prepared(window: Window[Step]) -> _Ready:
-        before, step, after = window
-        needed = (before and _moved(step)) or (after and _moved(after[0]))
-        return step, prepare(engine, step.frame) if needed else None
+def _matched(engine: Engine, frames: Iterable[ComparedFrame], find_cuts: bool) -> Iterator[Span]:
+    def prepared(window: Window[ComparedFrame]) -> _Ready:
+        before, current, after = window
+        needed = (before and _moved(current)) or (after and _moved(after[0]))
+        return current, prepare(engine, current.frame) if needed else None
 
     def spanned(window: Window[_Ready]) -> Span:
-        _, (step, first), after = window
-        span = Span(step.frame, step.frame.time, step.frame.end, step.repeats, last=not after)
+        _, (current, first), after = window
+        frame = current.frame
+        span = Span(frame, frame.time, frame.end, current.repeats, last=not after)
         if not after or after[0][0].identical:
             return span
         following, second = after[0]
@@ -124,45 +124,41 @@ def _matched(engine: Engine, steps: Iterable[Step], weigh: bool) -> Iterator[Spa
         if following.faint:
             return span
         assert first and second
-        pair = engine.match(first.still, second.still)
-        with torch.inference_mode():
-            evidence = cuts.weigh(first.sketch, second.sketch, pair.flow) if weigh else None
-        return replace(span, pair=pair, evidence=evidence or span.evidence)
+        pair, features = engine.match(first.still, second.still), span.features
+        if find_cuts:
+            features = cuts.measure_pair(first.thumbnail, second.thumbnail, pair.flow)
+        return replace(span, pair=pair, features=features)
 
-    opening, steps = peek(steps)
+    opening, frames = peek(frames)
     workers = worker_count(engine, opening.frame, MATCHING_COST) if opening else 1
-    ready = in_parallel(prepared, windows(steps, 1), workers)
+    ready = in_parallel(prepared, windows(frames, 1), workers)
     yield from in_parallel(spanned, windows(ready, 1), workers)
 
 
-def _with_cuts(spans: Iterable[Span], seams: Collection[Fraction]) -> Iterator[Span]:
+def _with_cuts(spans: Iterable[Span], loop_points: Collection[Fraction]) -> Iterator[Span]:
     for before, span, after in windows(spans, 1):
         earlier, later = (
-            next((s.evidence for s in x if not s.last), None) for x in (before, after)
+            next((s.features for s in x if not s.last), None) for x in (before, after)
         )
-        verdict = cuts.judge(earlier, span.evidence, later)
-        if verdict is cuts.Verdict.DISSOLVE:
+        transition = cuts.classify(earlier, span.features, later)
+        if transition is cuts.Transition.DISSOLVE:
             span = replace(span, pair=None)
-        elif verdict is cuts.Verdict.CUT and span.end not in seams:
+        elif transition is cuts.Transition.CUT and span.end not in loop_points:
             span = replace(span, pair=None, following=None, cut=True)
         yield span
 
 
-def _pace(span: Span) -> cadence.Pace:
-    distance = None if span.pair is None else float(span.pair.flow.abs().mean())
-    return cadence.Pace(span.duration, distance, bool(span.repeats))
-
-
-def _evened(spans: Iterable[Span]) -> Iterator[Span]:
+def _with_even_cadence(spans: Iterable[Span]) -> Iterator[Span]:
     waiting: deque[Span] = deque()  # Apart from the window, which would hold past spans' pixels.
 
-    def paced(span: Span) -> cadence.Pace:
+    def measured(span: Span) -> cadence.Interval:
         waiting.append(span)
-        return _pace(span)
+        distance = None if span.pair is None else float(span.pair.flow.abs().mean())
+        return cadence.Interval(span.duration, distance, bool(span.repeats))
 
     shift = Fraction(0)
-    for before, pace, after in windows(map(paced, spans), cadence.REACH):
-        previous, shift = shift, cadence.shift([pace, *before][: cadence.REACH], after)
+    for before, interval, after in windows(map(measured, spans), cadence.REACH):
+        previous, shift = shift, cadence.shift([interval, *before][: cadence.REACH], after)
         span = waiting.popleft()
         yield replace(span, start=span.start + previous, end=span.end + shift)
 
@@ -171,11 +167,11 @@ def spans(
     engine: Engine, frames: Iterable[Frame], analysis: Analysis, start: Fraction = Fraction(0)
 ) -> Iterator[Span]:
     """Spans from a little before `start`. Those from `start` on are the same whatever it is."""
-    steps = _from(repeats.pictures(frames, analysis.rate, analysis.repeats), start)
-    found = _matched(engine, steps, analysis.cuts)
+    distinct = repeats.distinct_frames(frames, analysis.rate, analysis.repeats)
+    found = _matched(engine, _skip_to(distinct, start), analysis.cuts)
     if analysis.cuts:
-        found = _with_cuts(found, analysis.seams)
-    return _evened(found) if analysis.repeats else found
+        found = _with_cuts(found, analysis.loop_points)
+    return _with_even_cadence(found) if analysis.repeats else found
 
 
 def analyse(engine: Engine, frames: Iterable[Frame], analysis: Analysis) -> Findings:

@@ -9,15 +9,15 @@ from torch import Tensor
 
 from slowmo.frame import Frame, Levels, PixelFormat, stretched
 
-# The red and blue shares of luma, by ITU-T H.273 matrix code.
-_LUMA_SHARES = {
+# The red and blue weights in luma, by ITU-T H.273 matrix code.
+_LUMA_WEIGHTS = {
     1: (0.2126, 0.0722),
     4: (0.3, 0.11),
     7: (0.212, 0.087),
     9: (0.2627, 0.0593),
     10: (0.2627, 0.0593),
 }
-_BT601_SHARES = (0.299, 0.114)
+_BT601_WEIGHTS = (0.299, 0.114)
 _BACKDROP = (0.3, 0.55, 0.45)
 """What shows through transparency: a colour that black, white and grey all stand out from."""
 
@@ -45,7 +45,7 @@ def shrink(plane: np.ndarray, size: tuple[int, int]) -> Tensor:
 
 
 def _to_rgb(form: PixelFormat) -> tuple[Tensor, Tensor]:
-    """The matrix and offset that take a form's colour planes to RGB from 0 to 1."""
+    """The matrix and offset that take a pixel format's colour planes to RGB from 0 to 1."""
     peak, step = form.peak or 1, 2.0 ** (form.bits - 8)
     if form.family == "rgb":
         return torch.eye(3) / peak, torch.zeros(3)
@@ -54,7 +54,7 @@ def _to_rgb(form: PixelFormat) -> tuple[Tensor, Tensor]:
     )
     if form.family == "grey":
         return torch.ones(3, 1) / luma, torch.full((3,), -black / luma)
-    red, blue = _LUMA_SHARES.get(form.matrix, _BT601_SHARES)
+    red, blue = _LUMA_WEIGHTS.get(form.matrix, _BT601_WEIGHTS)
     green = 1 - red - blue
     matrix = torch.tensor(
         [

@@ -1,46 +1,56 @@
 """Running decoding and encoding beside the model, through short queues."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import count, takewhile
+from typing import TypeVar, cast
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 _DEPTH = 2
 
 
-@contextmanager
-def _worker(name: str) -> Iterator[ThreadPoolExecutor]:
-    worker = ThreadPoolExecutor(1, name)
+def bounded_map(
+    pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], depth: int
+) -> Generator[Result, None, None]:
+    """`map` on a pool: in order, and never more than `depth` items ahead of the caller."""
+    pending: deque[Future[Result]] = deque()
     try:
-        yield worker
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > depth:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
-        worker.shutdown(cancel_futures=True)
+        for future in pending:
+            future.cancel()
 
 
 @contextmanager
 def read_ahead(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
     """The same items, fetched a few ahead on another thread. Its errors are raised here."""
     source = iter(items)
-    with _worker("slowmo-read") as worker:
-
-        def fetched() -> Iterator[Item]:
-            pending = deque(worker.submit(next, source, None) for _ in range(_DEPTH))
-            while (item := pending.popleft().result()) is not None:
-                pending.append(worker.submit(next, source, None))
-                yield item
-
-        yield fetched()
+    with (
+        ThreadPoolExecutor(1, "slowmo-read") as pool,
+        closing(bounded_map(pool, lambda _: next(source, None), count(), _DEPTH)) as fetched,
+    ):
+        yield cast(Iterator[Item], takewhile(lambda item: item is not None, fetched))
 
 
 def write_behind(write: Callable[[Item], None], items: Iterable[Item]) -> None:
     """Write each item on another thread while the next is made. Its errors are raised here."""
-    with _worker("slowmo-write") as worker:
-        pending: deque[Future[None]] = deque()
-        for item in items:
-            pending.append(worker.submit(write, item))
-            if len(pending) > _DEPTH:
-                pending.popleft().result()
-        for written in pending:
-            written.result()
+    failed = False
+
+    def write_unless_failed(item: Item) -> None:
+        nonlocal failed
+        if not failed:  # An item that was already queued must not take the failed one's place.
+            failed = True
+            write(item)
+            failed = False
+
+    with ThreadPoolExecutor(1, "slowmo-write") as pool:
+        for _ in bounded_map(pool, write_unless_failed, items, _DEPTH):
+            pass

@@ -6,7 +6,12 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import torch
+from torch import distributed, multiprocessing
+
+from slowmo.device import choose_device, is_auto
 from slowmo.errors import SlowmoError
+from slowmo.runtime.launcher import launcher_rank
 
 Value = TypeVar("Value")
 Task = Callable[[str], None]
@@ -18,21 +23,11 @@ _POLL_SECONDS = 0.2
 _GROUPS_OPENED = "slowmo/groups"
 
 
-def launcher_rank() -> int | None:
-    """This worker's number, if torchrun started several."""
-    launched = "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
-    return int(os.environ["RANK"]) if launched else None
-
-
 def own_device(devices: Sequence[str]) -> str:
     """The first; under torchrun, the one for this worker's place on its machine.
 
     `auto` stays `auto`, since only a device that the user named may not give way to the CPU.
     """
-    import torch
-
-    from slowmo.device import choose_device, is_auto
-
     launched = launcher_rank() is not None
     place = int(os.environ["LOCAL_RANK"]) if launched else 0
     name = devices[place % len(devices)]
@@ -49,8 +44,6 @@ def own_device(devices: Sequence[str]) -> str:
 @contextmanager
 def launcher_group(backend: str = "gloo") -> Iterator[None]:
     """The process group of torchrun's workers, also after it has restarted them."""
-    import torch.distributed as distributed
-
     # The store outlives a restart, with the dead workers' addresses in it, and torchrun's own
     # count of restarts differs from machine to machine.
     store, rank, size = next(distributed.rendezvous("env://"))
@@ -66,8 +59,6 @@ def launcher_group(backend: str = "gloo") -> Iterator[None]:
 
 def exchange(value: Value) -> list[Value]:
     """Every torchrun worker's value, in order, once all have got this far."""
-    import torch.distributed as distributed
-
     values: list[Any] = [None] * distributed.get_world_size()
     try:
         distributed.all_gather_object(values, value)
@@ -76,11 +67,9 @@ def exchange(value: Value) -> list[Value]:
     return values
 
 
-def _help(
+def _run_task(
     number: int, tasks: Sequence[Task], devices: Sequence[str], threads: int, errors: Any
 ) -> None:
-    import torch
-
     torch.set_num_threads(threads)
     try:
         tasks[number](devices[number])
@@ -89,21 +78,18 @@ def _help(
         raise SystemExit(1) from None
 
 
-class Helpers(ExitStack):
+class WorkerProcesses(ExitStack):
     """A process for each task, on its own device. They share the cores with this one."""
 
     def __init__(self, tasks: Sequence[Task], devices: Sequence[str]) -> None:
         super().__init__()
-        import torch
-        import torch.multiprocessing as multiprocessing
-
         self._processes: Any = None
         if not tasks:
             return
         threads = max(1, torch.get_num_threads() // (len(tasks) + 1))
         self._errors = multiprocessing.get_context("spawn").SimpleQueue()
         self._processes = multiprocessing.spawn(
-            _help, (tasks, devices, threads, self._errors), len(tasks), join=False
+            _run_task, (tasks, devices, threads, self._errors), len(tasks), join=False
         )
         self.callback(self._stop)
         self.callback(torch.set_num_threads, torch.get_num_threads())
@@ -116,11 +102,9 @@ class Helpers(ExitStack):
 
     def done(self, wait: float = _POLL_SECONDS) -> bool:
         """Whether all have finished. Raises the error of one that failed."""
-        from torch.multiprocessing import ProcessExitedException
-
         try:
             return self._processes is None or self._processes.join(wait)
-        except ProcessExitedException as error:
+        except multiprocessing.ProcessExitedException as error:
             if not self._errors.empty():
                 raise self._errors.get() from None
             raise SlowmoError(f"A worker stopped ({error}): run this again to go on.") from None

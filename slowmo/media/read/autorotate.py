@@ -1,7 +1,6 @@
 """A part of a clip, turned as a player would show it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from fractions import Fraction
 from itertools import takewhile
 
@@ -23,18 +22,9 @@ class AutoRotated(Clip):
 
     def __init__(self, whole: Clip, start: Fraction = ZERO, end: Fraction | None = None) -> None:
         self._whole, self._start, self._end = whole, start, end
-        self.name, self.rate, info = whole.name, whole.rate, whole.info
+        self.name, self.rate, self.info = whole.name, whole.rate, whole.info.autorotated()
         ends = [time for time in (whole.duration, end) if time is not None]
         self.duration = max(ZERO, min(ends) - start) if ends else None
-        if info.swaps_sides:
-            info = replace(
-                info,
-                width=info.height,
-                height=info.width,
-                form=replace(info.form, subsampling=info.form.subsampling[::-1]),
-                pixel_aspect=1 / info.pixel_aspect,
-            )
-        self.info = replace(info, display_matrix=None)
 
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         frames = self._whole.frames(self._start + start)

@@ -62,7 +62,7 @@ def image_files(folder: Path) -> list[Path]:
 
 
 def _widest(forms: Sequence[PixelFormat]) -> PixelFormat:
-    """One form that holds them all; an optimiser may have saved some frames as grey or opaque."""
+    """One that holds them all; an optimiser may have saved some frames as grey or opaque."""
     if len(set(forms)) == 1:
         return forms[0]
     common_type = np.result_type(*(form.array_type or form.dtype for form in forms))
@@ -116,7 +116,7 @@ def _describe(path: Path) -> StreamInfo:
 
 
 def _planes(path: Path, own: PixelFormat, converter: Converter) -> tuple[np.ndarray, ...]:
-    """An image's planes in the converter's form."""
+    """An image's planes in the converter's pixel format."""
     form = converter.form
     if is_tiff(head_of(path)):
         from slowmo.media.read.tiff import first_page
@@ -130,16 +130,10 @@ def _planes(path: Path, own: PixelFormat, converter: Converter) -> tuple[np.ndar
     same_layout = (own.family, own.alpha) == (form.family, form.alpha)
     if not form.array_type and not (same_layout and own.bits == form.bits):
         return converter.planes(to_av(frame))
-    # FFmpeg would take these values for shares of the full scale, and round them.
+    # FFmpeg would take these values for fractions of the full scale, and round them.
     colours = frame.planes[: own.colours] * (form.colours // own.colours)
     alpha = frame.planes[own.colours :] or (np.ones_like(colours[0]),) * form.alpha
     return tuple(plane.astype(form.plane_type, copy=False) for plane in (*colours, *alpha))
-
-
-def _shown(info: StreamInfo) -> StreamInfo:
-    size = (info.height, info.width) if info.swaps_sides else (info.width, info.height)
-    form = _unsubsampled(info.form)
-    return replace(info, width=size[0], height=size[1], form=form, display_matrix=None)
 
 
 class ImageFiles(Clip):
@@ -148,29 +142,29 @@ class ImageFiles(Clip):
     def __init__(self, files: Sequence[Path], name: str, rate: Fraction, salvage: bool) -> None:
         self.name, self.rate = name, rate
         self._all_files = list(files)
-        self._pictures: dict[int, StreamInfo] = {}
+        self._infos: dict[int, StreamInfo] = {}
         for number, path in enumerate(files):
             try:
-                self._pictures[number] = _describe(path)
+                self._infos[number] = _describe(path)
             except SlowmoError:
                 if not salvage:
                     raise
                 self.damage = "has damaged images"
-        pictures = list(self._pictures.values())
-        if not pictures:
+        infos = list(self._infos.values())
+        if not infos:
             raise SlowmoError(
                 f"{name} has no image that can be read: give PNG, JPEG or TIFF files."
             )
         # A turn that all share stays a tag, so that their pixels need no conversion.
-        self._turns = len({info.display_matrix for info in pictures}) > 1
+        self._turns = len({info.display_matrix for info in infos}) > 1
         if self._turns:
-            pictures = list(map(_shown, pictures))
-        for number, info in zip(self._pictures, pictures, strict=True):
-            check_same_size(str(files[number]), pictures[0], info.width, info.height)
+            infos = [replace(info.autorotated(), form=_unsubsampled(info.form)) for info in infos]
+        for number, info in zip(self._infos, infos, strict=True):
+            check_same_size(str(files[number]), infos[0], info.width, info.height)
         self.info = replace(
-            pictures[0],
-            form=_widest([info.form for info in pictures]),
-            extras=tuple(dict.fromkeys(name for info in pictures for name in info.extras)),
+            infos[0],
+            form=_widest([info.form for info in infos]),
+            extras=tuple(dict.fromkeys(name for info in infos for name in info.extras)),
         )
         self.duration = len(files) / rate
 
@@ -181,10 +175,10 @@ class ImageFiles(Clip):
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         form = self.info.form
         converter = functools.cache(functools.partial(Converter, form))
-        for number, following in pairwise([*self._pictures, len(self.files)]):
+        for number, following in pairwise([*self._infos, len(self.files)]):
             if following / self.rate <= start:
                 continue
-            own = self._pictures[number]
+            own = self._infos[number]
             planes = _planes(self.files[number], own.form, converter(own.width, own.height))
             if self._turns:
                 planes = tuple(upright(plane, own) for plane in planes)
@@ -202,9 +196,9 @@ class AnimatedWebP(Clip):
             plays = image.info.get("loop", 0)
         extras = metadata_names(path)
         self.info = StreamInfo(frame.width, frame.height, frame.form, extras=extras, plays=plays)
-        stamps = [0, *accumulate(delays[:-1])]
+        pts = [0, *accumulate(delays[:-1])]
         claimed_rate = Fraction(1000, delays[0])
-        self._clock = Clock.from_stamps(stamps, Fraction(1, 1000), claimed_rate, delays[-1])
+        self._clock = Clock.from_pts(pts, Fraction(1, 1000), claimed_rate, delays[-1])
         self.rate, self.duration = self._clock.rate, self._clock.end
         self.variable_rate = not self._clock.constant
 

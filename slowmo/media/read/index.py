@@ -13,7 +13,7 @@ from slowmo.media.read.demux import fraction, packets
 
 
 class Keyframe(NamedTuple):
-    stamp: int
+    pts: int
     number: int
     """Among its stream's packets."""
     position: int | None
@@ -22,13 +22,13 @@ class Keyframe(NamedTuple):
 
 @dataclass
 class Index:
-    stamps: "array[int]" = field(default_factory=lambda: array("q"))
+    pts: "array[int]" = field(default_factory=lambda: array("q"))
     """Of the packets that are shown, sorted."""
-    stamped: bool = True
-    """Whether decoded frames will carry these stamps; if not, they are counted."""
+    has_pts: bool = True
+    """Whether decoded frames will carry these pts; if not, they are counted."""
     keyframes: list[Keyframe] = field(default_factory=list)
-    last_ticks: int = 0
-    """How long the last frame lasts, if the file says."""
+    last_duration: int = 0
+    """How long the last frame lasts in the time base, if the file says."""
     audio_start: Fraction | None = None
     audio_end: Fraction | None = None
     cut_short: bool = False
@@ -40,37 +40,37 @@ class Index:
 def scan(container: InputContainer, stream: av.VideoStream, file_size: int) -> Index:
     index = Index()
     kind = container.format.name.split(",")[0]
-    end_ticks: dict[Stream, int] = {}
+    end_pts: dict[Stream, int] = {}
     number = last_byte = 0
     latest: int | None = None
     for packet in packets(container, list(container.streams), index.note_cut_short):
         owner = container.streams[packet.stream_index]
         if packet.pts is not None:
             end = packet.pts + (packet.duration or 0)
-            end_ticks[owner] = max(end, end_ticks.get(owner, end))
+            end_pts[owner] = max(end, end_pts.get(owner, end))
             if owner.type == "audio" and index.audio_start is None:
                 index.audio_start = max(packet.pts, 0) * fraction(packet.time_base)
         if owner is not stream:
             continue
         # Joining transport streams upsets their counters, which flags healthy packets.
         index.cut_short |= packet.is_corrupt and kind != "mpegts"
-        index.stamped &= packet.pts is not None and kind != "avi"
+        index.has_pts &= packet.pts is not None and kind != "avi"
         # AVI has no times to show frames at, and marks a dropped one by a gap in decoding order.
-        stamp = (packet.dts if kind == "avi" else packet.pts) or 0
+        pts = (packet.dts if kind == "avi" else packet.pts) or 0
         if packet.is_keyframe:
-            index.keyframes.append(Keyframe(stamp, number, packet.pos))
+            index.keyframes.append(Keyframe(pts, number, packet.pos))
         if not packet.is_discard:
-            index.stamps.append(stamp)
-            if latest is None or stamp >= latest:
-                latest, index.last_ticks = stamp, packet.duration or 0
+            index.pts.append(pts)
+            if latest is None or pts >= latest:
+                latest, index.last_duration = pts, packet.duration or 0
         number, last_byte = number + 1, (packet.pos or 0) + packet.size
 
-    if not index.stamped:
-        index.keyframes, index.last_ticks = [], 0
+    if not index.has_pts:
+        index.keyframes, index.last_duration = [], 0
         if kind != "avi":
-            _count_stamps(index, stream)
-    index.stamps = array("q", sorted(index.stamps))
-    ends = {track: end * fraction(track.time_base) for track, end in end_ticks.items()}
+            _generate_pts(index, stream)
+    index.pts = array("q", sorted(index.pts))
+    ends = {track: end * fraction(track.time_base) for track, end in end_pts.items()}
     index.audio_end = max((e for track, e in ends.items() if track.type == "audio"), default=None)
     if kind == "yuv4mpegpipe":
         index.cut_short |= last_byte < file_size
@@ -79,14 +79,14 @@ def scan(container: InputContainer, stream: av.VideoStream, file_size: int) -> I
         index.cut_short |= len(entries) > 0 and entries[len(entries) - 1].pos >= file_size
         if stream.duration and latest is not None:
             # With reordered frames a packet's own duration belongs to another frame.
-            index.last_ticks = (stream.start_time or 0) + stream.duration - latest
+            index.last_duration = (stream.start_time or 0) + stream.duration - latest
     elif kind in ("flv", "mxf", "asf") and container.duration and ends:
         index.cut_short |= Fraction(container.duration, av.time_base) - max(ends.values()) > 1
     return index
 
 
-def _count_stamps(index: Index, stream: av.VideoStream) -> None:
-    """For raw streams, which have no stamps, and MPEG files, which stamp only some frames."""
+def _generate_pts(index: Index, stream: av.VideoStream) -> None:
+    """For raw streams, which have no pts, and MPEG files, in which only some frames have one."""
     step = 1 / ((fraction(stream.guessed_rate) or 25) * fraction(stream.time_base))
     start = stream.start_time or 0
-    index.stamps = array("q", (start + round(n * step) for n in range(len(index.stamps))))
+    index.pts = array("q", (start + round(n * step) for n in range(len(index.pts))))

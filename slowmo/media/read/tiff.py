@@ -32,7 +32,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _LAB_TO_SRGB = np.array(
     [[3.1339, -1.6169, -0.4906], [-0.9788, 1.9161, 0.0335], [0.0719, -0.2290, 1.4052]]
 ) * [0.9642, 1, 0.8252]
-"""From XYZ as shares of D50 white to linear sRGB, with Bradford adaptation."""
+"""From XYZ as fractions of D50 white to linear sRGB, with Bradford adaptation."""
 _SCREEN_DPI = (1, 72, 96)
 """What programs write when there is no scale."""
 

@@ -27,8 +27,8 @@ from slowmo.media.read.sidedata import stream_info
 from slowmo.media.read.structure import find_damage
 from slowmo.timeline import ONE, ZERO, Clock
 
-SOUND_OVERHANG_SECONDS = Fraction(1, 2)
-"""Sound that starts or ends further than this from the picture is content, not padding."""
+AUDIO_OVERHANG_SECONDS = Fraction(1, 2)
+"""Audio that starts or ends further than this from the video is content, not padding."""
 
 # FFmpeg's own decoders ignore the alpha that WebM stores beside each frame.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
@@ -98,15 +98,15 @@ class VideoClip(Clip):
             self.note_damage(ENDS_EARLY)
         with closing(self._decoded(None)) as decoded:
             first = next(decoded, None)
-        if first is None or not self._index.stamps:
+        if first is None or not self._index.pts:
             raise SlowmoError(f"{name} has no frame that can be decoded: check that it plays.")
         check_size(name, first.width, first.height)
         self._coded_size = first.width, first.height
         self._crop = crop if min(crop.size(*self._coded_size)) > 0 else Crop()
         width, height = self._crop.size(*self._coded_size)
         plays = _plays(path, self.codec) if is_animation else 0
-        picture = stream_info(first, pixel_aspect)
-        self.info = replace(picture, width=width, height=height, plays=plays)
+        info = stream_info(first, pixel_aspect)
+        self.info = replace(info, width=width, height=height, plays=plays)
         self.interlaced = (first.interlaced_frame or flagged_interlaced) and first.height >= 8
         self._set_clock(first, time_base, claimed_rate or Fraction(25))
         if self.codec == "gif" and all(frame.planes[-1].min() == 255 for frame in self):
@@ -114,27 +114,27 @@ class VideoClip(Clip):
 
     def _set_clock(self, first: av.VideoFrame, time_base: Fraction, claimed_rate: Fraction) -> None:
         index = self._index
-        stamps = index.stamps
-        if index.stamped and first.pts is not None:
+        pts = index.pts
+        if index.has_pts and first.pts is not None:
             # A recording that began between keyframes starts with packets that show nothing.
-            stamps = stamps[min(bisect_left(stamps, first.pts), len(stamps) - 1) :]
-        if max((b - a for a, b in pairwise(stamps)), default=0) * time_base > _LONGEST_GAP_SECONDS:
+            pts = pts[min(bisect_left(pts, first.pts), len(pts) - 1) :]
+        if max((b - a for a, b in pairwise(pts)), default=0) * time_base > _LONGEST_GAP_SECONDS:
             raise SlowmoError(f"{self.name} has damaged timestamps, hours apart: get a whole copy.")
-        self._clock = Clock.from_stamps(
-            stamps, time_base, claimed_rate, 0 if self.damage else index.last_ticks
+        self._clock = Clock.from_pts(
+            pts, time_base, claimed_rate, 0 if self.damage else index.last_duration
         )
         self.rate, self.variable_rate = self._clock.rate, not self._clock.constant
-        stamp_per_field = abs(self.rate / claimed_rate - 2) < Fraction(1, 10)
-        if self.interlaced and not stamp_per_field:
+        pts_per_field = abs(self.rate / claimed_rate - 2) < Fraction(1, 10)
+        if self.interlaced and not pts_per_field:
             self.rate *= 2
-        picture_start = stamps[0] * time_base
-        lead = ZERO if index.audio_start is None else picture_start - index.audio_start
-        leads = SOUND_OVERHANG_SECONDS < lead < _LONGEST_GAP_SECONDS
+        video_start = pts[0] * time_base
+        lead = ZERO if index.audio_start is None else video_start - index.audio_start
+        leads = AUDIO_OVERHANG_SECONDS < lead < _LONGEST_GAP_SECONDS
         self._lead = round(lead * self.rate) / self.rate if leads else ZERO
-        self.origin = picture_start - self._lead
+        self.origin = video_start - self._lead
         self.duration = self._lead + self._clock.end
         audio_end = ZERO if index.audio_end is None else index.audio_end - self.origin
-        if SOUND_OVERHANG_SECONDS < audio_end - self.duration < _LONGEST_GAP_SECONDS:
+        if AUDIO_OVERHANG_SECONDS < audio_end - self.duration < _LONGEST_GAP_SECONDS:
             self.audio_end = audio_end
 
     def _decoder(self, stream: av.VideoStream) -> Any:
@@ -184,21 +184,21 @@ class VideoClip(Clip):
 
     def _keyframe_before(self, start: Fraction) -> Keyframe | None:
         """Two keyframes back, since a keyframe's neighbours may lean on the frames before it."""
-        stamp = (start + self.origin) // self._clock.time_base
+        pts = (start + self.origin) // self._clock.time_base
         keyframes = self._index.keyframes
-        position = bisect_right(keyframes, stamp, key=lambda keyframe: keyframe.stamp) - 2
+        position = bisect_right(keyframes, pts, key=lambda keyframe: keyframe.pts) - 2
         return keyframes[position] if position > 0 else None
 
     def _timed(self, start: Fraction) -> Iterator[Timed]:
         """Each frame lasts until the next one that really decodes."""
-        clock, stamps = self._clock, self._clock.stamps
+        clock, pts = self._clock, self._clock.pts
         held: tuple[av.VideoFrame, Fraction] | None = None
         position = -1
         for frame in self._decoded(self._keyframe_before(start)):
             position += 1
-            if self._index.stamped and frame.pts is not None:
-                position = max(position, bisect_left(stamps, frame.pts))
-            if position >= len(stamps):
+            if self._index.has_pts and frame.pts is not None:
+                position = max(position, bisect_left(pts, frame.pts))
+            if position >= len(pts):
                 break
             time = self._lead + clock.time(position)
             if held is not None and time > held[1]:
@@ -209,7 +209,7 @@ class VideoClip(Clip):
 
     def rewind(self, time: Fraction, count: int) -> Fraction:
         clock = self._clock
-        position = bisect_left(clock.stamps, (time + self.origin) / clock.time_base) - count - 1
+        position = bisect_left(clock.pts, (time + self.origin) / clock.time_base) - count - 1
         if position < 0:
             return super().rewind(ZERO, -position)
         return self._lead + clock.time(position)
@@ -222,15 +222,14 @@ class VideoClip(Clip):
             timed = split_fields(((converter(f), time, end) for f, time, end in timed), self.rate)
         for frame, time, end in timed:
             if end > start:
-                yield Frame(
-                    self._crop.planes(converter.planes(frame), form), form, time, end - time
-                )
+                planes = self._crop.planes(converter.planes(frame), form)
+                yield Frame(planes, form, time, end - time)
 
 
 def _sought(
     container: InputContainer, stream: av.VideoStream, keyframe: Keyframe
 ) -> Iterator[av.Packet] | None:
-    """None unless the seek leads to that very packet, with the stamp that the index saw."""
+    """None unless the seek leads to that very packet, with the pts that the index saw."""
     position = keyframe.position
     if position is None:
         return None
@@ -238,9 +237,9 @@ def _sought(
         if container.format.name == "mpegts":  # By time, it lands past the target.
             container.seek(position, unsupported_byte_offset=True)
         else:
-            container.seek(keyframe.stamp, stream=stream)
+            container.seek(keyframe.pts, stream=stream)
         source = dropwhile(lambda p: (p.pos or 0) < position, packets(container, [stream]))
         first = next(source, None)
-        if first is not None and (first.pos, first.pts) == (position, keyframe.stamp):
+        if first is not None and (first.pos, first.pts) == (position, keyframe.pts):
             return chain([first], source)
     return None

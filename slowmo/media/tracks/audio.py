@@ -1,4 +1,4 @@
-"""Carrying a sound track: copied where its timing is unchanged, and otherwise re-made."""
+"""Carrying an audio track: copied where its timing is unchanged, and otherwise re-made."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -9,7 +9,7 @@ import numpy as np
 from av.container import OutputContainer
 
 from slowmo.media.read.demux import fraction
-from slowmo.media.tracks.layouts import SoundEncoding
+from slowmo.media.tracks.layouts import AudioEncoding
 from slowmo.media.tracks.wsola import Tape, stretch
 from slowmo.timeline import TimeMap
 
@@ -24,39 +24,37 @@ COPIED_CODECS = {
 PACKED_KINDS = (".mp4", ".mov")
 """These play samples one after another, so a gap must be filled with silence."""
 _PRIMING_SECONDS = Fraction(1, 10)
-_STAMP_SLACK_SECONDS = Fraction(1, 25)
-"""Stamps that stray less than this from the sample count are rounding, not a gap."""
+_PTS_SLACK_SECONDS = Fraction(1, 25)
+"""Timestamps that stray less than this from the sample count are rounding, not a gap."""
 
 
 def has_gaps(source: Iterator[av.Packet]) -> bool:
-    """Whether the stamps stray from where playing the packets back to back would put them."""
+    """Whether the pts stray from where playing the packets back to back would put them."""
     expected, drift = None, 0
     for packet in source:
         if packet.pts is not None and expected is not None and abs(packet.pts - expected) > 1:
             drift += packet.pts - expected
-            if abs(drift) * fraction(packet.time_base) > _STAMP_SLACK_SECONDS:
+            if abs(drift) * fraction(packet.time_base) > _PTS_SLACK_SECONDS:
                 return True
         timed = packet.pts is not None and packet.duration
         expected = (packet.pts or 0) + (packet.duration or 0) if timed else None
     return False
 
 
-def copy_sound(source: Iterator[av.Packet], origin: Fraction) -> Iterator[av.Packet]:
+def copy_audio(source: Iterator[av.Packet], origin: Fraction) -> Iterator[av.Packet]:
     expected, last = 0, None
     for packet in source:
         time_base = fraction(packet.time_base)
-        stamp = expected if packet.pts is None else packet.pts - round(origin / time_base)
-        expected = stamp + (packet.duration or 0)
+        pts = expected if packet.pts is None else packet.pts - round(origin / time_base)
+        expected = pts + (packet.duration or 0)
         if expected * time_base > -_PRIMING_SECONDS:
-            # Muxers refuse the repeated stamps that live recorders write.
-            last = stamp if last is None else max(stamp, last + 1)
+            # Muxers refuse the repeated pts that live recorders write.
+            last = pts if last is None else max(pts, last + 1)
             packet.pts = packet.dts = last
             yield packet
 
 
-def add_sound_encoder(
-    output: OutputContainer, encoding: SoundEncoding, source_rate: int
-) -> av.AudioStream:
+def add_audio_encoder(output: OutputContainer, encoding: AudioEncoding, source_rate: int) -> Any:
     rate = encoding.rate(source_rate)
     stream: Any = output.add_stream(
         encoding.encoder, rate, dict(encoding.options), layout=encoding.layout
@@ -64,8 +62,7 @@ def add_sound_encoder(
     if encoding.encoder == "flac":
         stream.codec_context.format = "s32"
     stream.codec_context.bit_rate = encoding.bit_rate(rate)
-    encoder: av.AudioStream = stream
-    return encoder
+    return stream
 
 
 def _decoded(source: Iterator[av.Packet]) -> Iterator[Any]:
@@ -90,9 +87,9 @@ def _blocks(
             target = frame.layout if frame.layout.nb_channels == layout.nb_channels else layout
             resampler, resampled = av.AudioResampler("flt", target, rate), setup
         if frame.pts is not None:
-            stamped = round((frame.pts * fraction(frame.time_base) - origin) * rate)
-            if position is None or abs(stamped - position) > _STAMP_SLACK_SECONDS * rate:
-                position = stamped
+            claimed = round((frame.pts * fraction(frame.time_base) - origin) * rate)
+            if position is None or abs(claimed - position) > _PTS_SLACK_SECONDS * rate:
+                position = claimed
         frame.pts = None
         for block in resampler.resample(frame):
             samples = block.to_ndarray().reshape(-1, layout.nb_channels).T
@@ -101,7 +98,7 @@ def _blocks(
             position = (position or 0) + block.samples
 
 
-def retime_sound(
+def retime_audio(
     source: Iterator[av.Packet],
     origin: Fraction,
     time_map: TimeMap,

@@ -1,4 +1,4 @@
-"""Choosing a sound encoder that keeps every channel of a layout, with settings it can meet."""
+"""Choosing an audio encoder that keeps every channel of a layout, with settings it can meet."""
 
 from dataclasses import dataclass, field
 
@@ -27,7 +27,7 @@ _OPUS_WITHOUT_POSITIONS = {"mapping_family": "255"}
 
 
 @dataclass(frozen=True)
-class SoundEncoding:
+class AudioEncoding:
     encoder: str
     layout: str
     """Its channels are the source's, in the same order: nothing is mixed."""
@@ -50,22 +50,22 @@ def _name(layout: av.AudioLayout) -> str:
     return "mono" if layout.nb_channels == 1 else _SAME_SPEAKERS.get(layout.name, layout.name)
 
 
-def choose_sound_encoding(
+def choose_audio_encoding(
     layout: av.AudioLayout, source_codec: str, kind: str, lossless: bool
-) -> SoundEncoding:
+) -> AudioEncoding:
     name, count = _name(layout), layout.nb_channels
     if kind == ".webm" or (kind == ".mp4" and count > _FLAC_MOST_CHANNELS):
         # FFmpeg's default mapping shuffles 5.0 and 6.1, and family 1 would filter 6.1's LFE.
         if name in _XIPH_LAYOUTS and name != "6.1":
-            return SoundEncoding("libopus", name, {"mapping_family": "1"} if name == "5.0" else {})
-        return SoundEncoding("libopus", _unlabelled(count), _OPUS_WITHOUT_POSITIONS)
+            return AudioEncoding("libopus", name, {"mapping_family": "1"} if name == "5.0" else {})
+        return AudioEncoding("libopus", _unlabelled(count), _OPUS_WITHOUT_POSITIONS)
     fits_aac = name in _AAC_LAYOUTS or (name in _AAC_LFE_LAYOUTS and source_codec in _BASS_ONLY_LFE)
     if fits_aac and not lossless:
-        return SoundEncoding("aac", name)
+        return AudioEncoding("aac", name)
     if " " in name:  # Ambisonics, or an order of its own.
         name = _unlabelled(count)
     is_pcm = kind == ".mov" or count > _FLAC_MOST_CHANNELS
-    return SoundEncoding("pcm_s24le" if is_pcm else "flac", name)
+    return AudioEncoding("pcm_s24le" if is_pcm else "flac", name)
 
 
 def loses_positions(source: av.AudioLayout, written: str, codec: str, kind: str) -> bool:

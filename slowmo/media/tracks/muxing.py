@@ -1,4 +1,4 @@
-"""Everything in a file besides the picture: sound, subtitles, chapters, fonts and tags."""
+"""Everything in a file besides the video: audio, subtitles, chapters, fonts and tags."""
 
 import heapq
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _MOV_LANGUAGES = {
     **{"msa": "may", "mya": "bur", "nld": "dut", "rum": "ron", "slo": "slk", "sqi": "alb"},
     **{"swe": "sve", "zho": "chi"},
 }
-_CHAPTER_TICK = Fraction(1, 1000)
+_CHAPTER_TIME_BASE = Fraction(1, 1000)
 
 
 @dataclass(frozen=True)
@@ -56,20 +56,17 @@ def _describe(stream: Any) -> str:
 
 
 class Tracks:
-    """Adds the other tracks to an output, then feeds them in step with its picture."""
+    """Adds the other tracks to an output, then feeds them in step with its video."""
 
     def __init__(
-        self,
-        track_options: TrackOptions,
-        kind: str,
-        output: OutputContainer | None,
-        cleanup: ExitStack,
+        self, options: TrackOptions, kind: str, output: OutputContainer | None, cleanup: ExitStack
     ) -> None:
         """With no `output`, this only finds what will be lost. `cleanup` closes the readers."""
         self.losses: list[str] = []
-        self._track_options, self._kind, self._cleanup = track_options, kind, cleanup
+        self._options, self._kind, self._cleanup = options, kind, cleanup
+        self._clip, self._schedule = options.clip, options.schedule
         self._output: Any = output if kind in audio.COPIED_CODECS else None
-        feeds = self._add_all() if track_options.clip.container else []
+        feeds = self._add_all() if options.clip.container else []
         self._feed = heapq.merge(*feeds, key=lambda timed: timed[0])
         self._waiting: tuple[Fraction, av.Packet] | None = None
 
@@ -83,35 +80,33 @@ class Tracks:
             self._output.mux(timed[1])
 
     def _open(self) -> InputContainer:
-        clip = self._track_options.clip
-        assert clip.container is not None
-        return self._cleanup.enter_context(open_container(clip.container, clip.name))
+        assert self._clip.container is not None
+        return self._cleanup.enter_context(open_container(self._clip.container, self._clip.name))
 
     @property
     def _duration(self) -> Fraction:
-        schedule = self._track_options.schedule
-        assert schedule.end is not None
-        return schedule.frames_until(schedule.end) / schedule.rate
+        assert self._schedule.end is not None
+        return self._schedule.frames_until(self._schedule.end) / self._schedule.rate
 
     def _add_all(self) -> list[Iterator[tuple[Fraction, av.Packet]]]:
         source = self._open()
-        picture = source.streams[self._track_options.clip.track]
+        video = source.streams[self._clip.track]
         if source.metadata.get("major_brand") == "avis":
             # An animated AVIF also holds its first frame as a still, and its alpha as a track.
             moving = [stream for stream in source.streams.video if stream.frames > 1]
             self.losses += ["transparency"] * (len(moving) > 1)
             return []
-        tags = [*source.metadata, *picture.metadata]
+        tags = [*source.metadata, *video.metadata]
         chapters = source.chapters()
         feeds = []
         for stream in source.streams:
             # MP4 shows its chapter list as a data track too.
             lists_chapters = chapters and stream.type == "data" and stream.name == "bin_data"
-            unwanted = stream.type == "audio" and not self._track_options.audio
-            if stream is picture or lists_chapters or unwanted:
+            unwanted = stream.type == "audio" and not self._options.audio
+            if stream is video or lists_chapters or unwanted:
                 continue
             if self._output is not None and stream.type == "attachment" and self._kind == ".mkv":
-                self._output.add_stream_from_template(stream, opaque=True)
+                self._copy_of(stream)
             elif self._output is not None and (added := self._add_track(stream)):
                 target, feed = added
                 tags += stream.metadata
@@ -124,7 +119,7 @@ class Tracks:
                 self.losses.append(_describe(stream))
         if self._output is not None:
             self._output.metadata.update(kept_tags(source.metadata))
-            self._output.streams.video[0].metadata.update(kept_tags(picture.metadata))
+            self._output.streams.video[0].metadata.update(kept_tags(video.metadata))
             self._add_chapters(chapters)
         elif chapters:
             self.losses.append("the chapters")
@@ -137,7 +132,7 @@ class Tracks:
         if stream.codec_context is None:
             return None
         if stream.type == "audio":
-            return self._add_sound(stream)
+            return self._add_audio(stream)
         return self._add_subtitles(stream) if stream.type == "subtitle" else None
 
     def _packets(self, stream: Any) -> Iterator[av.Packet]:
@@ -148,29 +143,28 @@ class Tracks:
     def _copy_of(self, stream: Any) -> Any:
         return self._output.add_stream_from_template(stream, opaque=True)
 
-    def _add_sound(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
-        clip, schedule = self._track_options.clip, self._track_options.schedule
-        time_map, context = schedule.time_map, stream.codec_context
+    def _add_audio(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
+        clip, time_map, context = self._clip, self._schedule.time_map, stream.codec_context
         if not context.sample_rate:  # Broadcasts announce tracks that they never send.
             return None
-        to_the_end = schedule.end == clip.duration
+        to_the_end = self._schedule.end == clip.duration
         unchanged = time_map.keeps_speed and not time_map.start and to_the_end
-        codec, kind, lossless = _codec_name(stream), self._kind, self._track_options.lossless
+        codec, kind, lossless = _codec_name(stream), self._kind, self._options.lossless
         if unchanged and codec in audio.COPIED_CODECS[kind]:
             if kind not in audio.PACKED_KINDS or not audio.has_gaps(self._packets(stream)):
                 self._note_positions(stream, context.layout.name, codec)
-                return self._copy_of(stream), audio.copy_sound(self._packets(stream), clip.origin)
+                return self._copy_of(stream), audio.copy_audio(self._packets(stream), clip.origin)
             lossless |= not context.codec.lossy  # Filling its gaps should cost it nothing.
         if not 0 < context.channels <= layouts.MOST_CHANNELS:
             return None
         duration = self._duration
         if to_the_end and clip.audio_end is not None:
             duration = time_map.output_time(clip.audio_end)
-        encoding = layouts.choose_sound_encoding(context.layout, codec, kind, lossless)
+        encoding = layouts.choose_audio_encoding(context.layout, codec, kind, lossless)
         self._note_positions(stream, encoding.layout, encoding.encoder)
-        encoder = audio.add_sound_encoder(self._output, encoding, context.sample_rate)
+        encoder = audio.add_audio_encoder(self._output, encoding, context.sample_rate)
         source = self._packets(stream)
-        return encoder, audio.retime_sound(source, clip.origin, time_map, duration, encoder)
+        return encoder, audio.retime_audio(source, clip.origin, time_map, duration, encoder)
 
     def _note_positions(self, stream: Any, written: str, codec: str) -> None:
         layout = stream.codec_context.layout
@@ -189,11 +183,11 @@ class Tracks:
             cues = subtitles.rewrite_text(self._packets(stream), target)
         else:
             return None
-        origin, time_map = self._track_options.clip.origin, self._track_options.schedule.time_map
+        origin, time_map = self._clip.origin, self._schedule.time_map
         return target, subtitles.retime_cues(cues, origin, time_map, self._duration)
 
     def _add_chapters(self, chapters: list[Any]) -> None:
-        origin, time_map = self._track_options.clip.origin, self._track_options.schedule.time_map
+        origin, time_map = self._clip.origin, self._schedule.time_map
         retimed: list[Any] = []
         for chapter in chapters:
             time_base = fraction(chapter["time_base"])
@@ -202,9 +196,9 @@ class Tracks:
                 retimed.append(
                     {
                         "id": len(retimed) + 1,
-                        "start": round(shown[0] / _CHAPTER_TICK),
-                        "end": round(shown[1] / _CHAPTER_TICK),
-                        "time_base": _CHAPTER_TICK,
+                        "start": round(shown[0] / _CHAPTER_TIME_BASE),
+                        "end": round(shown[1] / _CHAPTER_TIME_BASE),
+                        "time_base": _CHAPTER_TIME_BASE,
                         "metadata": kept_tags(chapter["metadata"]),
                     }
                 )

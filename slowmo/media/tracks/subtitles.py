@@ -100,7 +100,7 @@ def retime_cues(
         # A picture subtitle has no length: a later packet clears it.
         end = start + ((packet.duration or 0) * time_base or _MILLISECOND)
         if shown := time_map.interval(start, end, duration):
-            # Cues may start together, but MP4 needs their stamps to differ.
+            # Cues may start together, but MP4 needs their pts to differ.
             last = max(round(shown[0] / _MILLISECOND), last + 1)
             packet.time_base, packet.pts, packet.dts = _MILLISECOND, last, last
             if packet.duration:

@@ -1,4 +1,4 @@
-"""Making sound follow a time map at its own pitch, by overlapping similar grains (WSOLA)."""
+"""Making audio follow a time map at its own pitch, by overlapping similar grains (WSOLA)."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,4 +1,4 @@
-"""Bringing source frames to the form, size and orientation that an encoding stores."""
+"""Bringing source frames to the pixel format, size and orientation that an encoding stores."""
 
 from dataclasses import replace
 
@@ -30,10 +30,10 @@ def _on_black(frame: Frame) -> Frame:
     planes = []
     for index, plane in enumerate(frame.planes[:-1]):
         if form.family == "yuv" and index > 0:
-            black, share = 2 ** (form.bits - 1), opacity[::down, ::across]
+            black, weight = 2 ** (form.bits - 1), opacity[::down, ::across]
         else:
-            black, share = 0 if form.full_range else 2 ** (form.bits - 4), opacity
-        planes.append(cast(black + (plane.astype("float32") - black) * share, form.dtype))
+            black, weight = 0 if form.full_range else 2 ** (form.bits - 4), opacity
+        planes.append(cast(black + (plane.astype("float32") - black) * weight, form.dtype))
     return Frame(tuple(planes), replace(form, alpha=False))
 
 

@@ -1,4 +1,4 @@
-"""Choosing the codec and pixel form that keep most of a picture in a given kind of file."""
+"""Choosing the codec and pixel format that keep most of a picture in a given kind of file."""
 
 import functools
 import math
@@ -131,7 +131,7 @@ def _holds_alpha(name: str, kind: str) -> bool:
 
 
 def _exact_format(name: str, kind: str, info: StreamInfo) -> tuple[str, str] | None:
-    """The encoder and pixel format with which a codec stores this very form, if it can."""
+    """The encoder and pixel format with which a codec stores these very samples, if it can."""
     codec, form = codecs.CODECS[name], info.form
     if not codec.lossless or form.bits == 32 or (codec.even_only and _is_odd(info, form)):
         return None
@@ -184,7 +184,7 @@ def _as_yuv(form: PixelFormat) -> PixelFormat:
     )
 
 
-def _lossy_form(name: str, kind: str, info: StreamInfo) -> PixelFormat:
+def _lossy_format(name: str, kind: str, info: StreamInfo) -> PixelFormat:
     """4:2:0 wherever the size allows, because that is what every player decodes."""
     codec, source = codecs.CODECS[name], info.form
     deep = 10 if 10 in codec.depths else 8
@@ -205,18 +205,9 @@ def _as_shown(info: StreamInfo, turn: bool, stretch: bool) -> StreamInfo:
     if stretch and info.pixel_aspect != 1:
         width = max(2, 2 * round(info.width * info.pixel_aspect / 2))
         info = replace(info, width=width, pixel_aspect=ONE)
-    if turn and info.display_matrix:
-        if info.swaps_sides:
-            info = replace(
-                info,
-                width=info.height,
-                height=info.width,
-                pixel_aspect=1 / info.pixel_aspect,
-            )
-            if len(set(info.form.subsampling)) > 1:
-                info = replace(info, form=replace(info.form, subsampling=(1, 1)))
-        info = replace(info, display_matrix=None)
-    return info
+    if turn and info.swaps_sides and len(set(info.form.subsampling)) > 1:
+        info = replace(info, form=replace(info.form, subsampling=(1, 1)))
+    return info.autorotated() if turn else info
 
 
 def _video(request: Request, source: StreamInfo, source_codec: str | None) -> Encoding:
@@ -237,7 +228,7 @@ def _video(request: Request, source: StreamInfo, source_codec: str | None) -> En
         info = replace(info, form=replace(info.form, bits=16, array_type=None))
     exact = _exact_format(name, kind, info) if request.lossless or name == "ffv1" else None
     if exact is None:
-        info = replace(info, form=_lossy_form(name, kind, info))
+        info = replace(info, form=_lossy_format(name, kind, info))
     encoder, pixel_format = exact or (codec.encoder, format_name(info.form))
     if name.endswith("_nvenc") and info.form.bits > 8:
         pixel_format = "p010le" if info.form.subsampling == (2, 2) else "yuv444p16le"

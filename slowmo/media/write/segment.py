@@ -1,4 +1,4 @@
-"""A stretch of the output's picture in a file of its own, and copying it into the output.
+"""A stretch of the output's video in a file of its own, and copying it into the output.
 
 A segment is a run of .npy arrays, not a video file: the packets then reach the output's own muxer
 just as the encoder gave them, and the result is tagged exactly like one written in one go.
@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -30,7 +30,7 @@ def _save_bytes(file: BinaryIO, data: Any) -> None:
     np.save(file, np.frombuffer(bytes(data), "uint8"))
 
 
-class _Packets(VideoWriter):
+class _PacketWriter(VideoWriter):
     def __init__(self, file: BinaryIO, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._file = file
@@ -55,7 +55,7 @@ def _next_packet(file: BinaryIO, first: int) -> av.Packet:
     return packet
 
 
-class _Pictures(Writer):
+class _FrameWriter(Writer):
     """Images as their files' bytes. GIF, y4m and TIFF as planes, to be written at the join."""
 
     def __init__(self, file: BinaryIO, source: StreamInfo, encoding: Encoding) -> None:
@@ -64,7 +64,7 @@ class _Pictures(Writer):
 
     def _write(self, frame: Frame) -> None:
         if self.encoding.kind == FOLDER:
-            _save_bytes(self._file, image_file(frame, self._conform, self.encoding))
+            _save_bytes(self._file, image_file(frame, self._converter, self.encoding))
             return
         for plane in frame.planes:
             np.save(self._file, np.ascontiguousarray(plane))
@@ -76,10 +76,10 @@ def open_segment(
 ) -> Iterator[Writer]:
     with path.open("xb") as file:
         if not encoding.is_video:
-            yield _Pictures(file, source, encoding)
+            yield _FrameWriter(file, source, encoding)
             return
         with open_output(None, encoding.kind) as output:
-            writer = _Packets(file, output, source, encoding, rate)
+            writer = _PacketWriter(file, output, source, encoding, rate)
             writer.start(None)
             yield writer
             writer.finish()
@@ -101,21 +101,17 @@ def append_segment(path: Path, writer: Writer, source: StreamInfo) -> None:
             _copy_frame(file, writer, source.form, first)
 
 
-class DryRun(NamedTuple):
-    losses: list[str]
-    """The source's tracks that the output can't hold."""
-    header: bytes
-    """The encoder's, which all segments must share."""
+def dry_run(track_options: TrackOptions, encoding: Encoding) -> tuple[list[str], bytes]:
+    """Start the output in memory, so that what would fail at the join fails before any work.
 
-
-def dry_run(track_options: TrackOptions, encoding: Encoding) -> DryRun:
-    """Start the output in memory, so that what would fail at the join fails before any work."""
+    Returns the tracks that the output can't hold, and the header that all segments must share.
+    """
     with ExitStack() as cleanup:
         if not encoding.is_video:
-            return DryRun(Tracks(track_options, encoding.kind, None, cleanup).losses, b"")
+            return Tracks(track_options, encoding.kind, None, cleanup).losses, b""
         output = cleanup.enter_context(open_output(None, encoding.kind))
         writer = VideoWriter(output, track_options.clip.info, encoding, track_options.schedule.rate)
         losses = Tracks(track_options, encoding.kind, output, cleanup).losses
         writer.start(None)
         writer.finish()
-        return DryRun(losses, writer.header)
+        return losses, writer.header

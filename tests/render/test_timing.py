@@ -75,7 +75,7 @@ def test_variable_rate_comes_out_constant_with_flashes_on_their_beeps(cli, name)
 
 
 @pytest.mark.parametrize(("claimed", "live"), [(1000, "0"), (90_000, "0"), (25, "1")])
-def test_the_rate_comes_from_the_stamps(cli, claimed, live):
+def test_the_rate_comes_from_the_pts(cli, claimed, live):
     times, options = np.arange(10) / 25, {"live": live}
     write_video("in.mkv", pan(range(10)), claimed, times=times, codec="ffv1", muxer_options=options)
     report = json.loads(cli("interpolate", "in.mkv", "--json").stdout)
@@ -119,7 +119,7 @@ def test_a_ramp_moves_the_picture_along_the_map(cli):
     assert positions(read_video("in_ramp.mp4")) == pytest.approx(expected, abs=PIXEL)
 
 
-def test_a_loop_has_no_jump_at_the_seam(cli):
+def test_a_loop_has_no_jump_at_the_loop_point(cli):
     angles = np.arange(8) * np.pi / 4
     orbit = [clips.scenery(10 + 6 * np.sin(angle), 0) for angle in angles]
     write_video("in.mp4", map(clips.to_bytes, orbit))

@@ -139,13 +139,13 @@ def test_a_pipe_that_ends_inside_a_frame_is_an_error(here):
     assert b"ends early" in result.stderr
 
 
-def test_a_piped_mp4_with_its_index_last_keeps_its_sound(here):
+def test_a_piped_mp4_with_its_index_last_keeps_its_audio(here):
     noise = np.random.default_rng(0).integers(0, 255, (2, 480, 480, 3), "uint8")
     data = write_video("in.mp4", noise, 2, sound={"eng": clips.tone(1)}).read_bytes()
     assert data.index(b"moov") > 300_000
     assert piped(data, "-o", "out.mp4").returncode == 0
     assert len(read_video("out.mp4")) == 4
-    assert clips.pitch(clips.read_sound("out.mp4")[0]) == pytest.approx(440, abs=1)
+    assert clips.pitch(clips.read_audio("out.mp4")[0]) == pytest.approx(440, abs=1)
 
 
 @pytest.mark.parametrize("stem", ["take:1 [b] 100%d é", "concat:a|b", "12:30", "-x"])
@@ -172,7 +172,7 @@ def test_other_image_types(cli, ending):
     assert error(read_images("out")[0], clips.Image.open(folder / f"0.{ending}")) < 1
 
 
-def test_images_that_an_optimiser_saved_in_different_forms(cli):
+def test_images_that_an_optimiser_saved_in_different_pixel_formats(cli):
     grey = np.full_like(SOURCE[0], 90)
     folder = write_images("in", [grey[..., 0], SOURCE[0]])
     clips.Image.fromarray(SOURCE[1]).quantize().save(folder / "2.png")

@@ -7,20 +7,20 @@ import av
 import clips
 import numpy as np
 import pytest
-from clips import SAMPLE_RATE, beep_times, beeps, frame_times, opened, read_sound, tone, write_video
+from clips import SAMPLE_RATE, beep_times, beeps, frame_times, opened, read_audio, tone, write_video
 
 STILL = clips.pan([0]) * 25
 CUES = [(0.2, 0.4, "One"), (0.6, 0.9, "Zwei")]
 CHAPTERS = [(0, 0.5, "First"), (0.5, 1, "Second")]
 
 
-def sound_seconds(path):
+def audio_seconds(path):
     with opened(path) as container:
         stream = container.streams.audio[0]
         return float(stream.duration * stream.time_base)
 
 
-def sound_packets(path):
+def audio_packets(path):
     with opened(path) as container:
         return [bytes(packet) for packet in container.demux(audio=0) if packet.size]
 
@@ -29,12 +29,12 @@ def sound_packets(path):
     ("options", "seconds"),
     [(["--slow", 4], 4), (["--ramp", "0=1,0.5=8,1=1"], 4.5), (["--slow", 0.5], 0.5)],
 )
-def test_retimed_sound_lasts_as_long_as_the_picture_and_keeps_its_pitch(cli, options, seconds):
+def test_retimed_audio_lasts_as_long_as_the_picture_and_keeps_its_pitch(cli, options, seconds):
     write_video("in.mp4", STILL, sound={"eng": tone(1)})
     cli("interpolate", "in.mp4", "-o", "out.mp4", *options)
     assert len(frame_times("out.mp4")) / 25 == pytest.approx(seconds, abs=1 / 25)
-    assert sound_seconds("out.mp4") == pytest.approx(seconds, abs=1 / 25)
-    samples = read_sound("out.mp4")[0][: round(0.95 * seconds * SAMPLE_RATE)]
+    assert audio_seconds("out.mp4") == pytest.approx(seconds, abs=1 / 25)
+    samples = read_audio("out.mp4")[0][: round(0.95 * seconds * SAMPLE_RATE)]
     for part in np.array_split(samples, 8):
         assert clips.pitch(part) == pytest.approx(440, abs=3)
         assert part.std() == pytest.approx(0.5 / np.sqrt(2), rel=0.05)
@@ -44,12 +44,12 @@ def test_retimed_sound_lasts_as_long_as_the_picture_and_keeps_its_pitch(cli, opt
 def test_everything_follows_a_ramp(cli, name):
     sound = {"eng": beeps(1, [0.18, 0.78]), "deu": tone(1, 300)}
     write_video(
-        "in.mkv", STILL, sound=sound, sound_codec="flac", subtitles={"fra": CUES}, chapters=CHAPTERS
+        "in.mkv", STILL, sound=sound, audio_codec="flac", subtitles={"fra": CUES}, chapters=CHAPTERS
     )
     cli("interpolate", "in.mkv", "-o", name, "--ramp", "0.5=1,0.5=4")
     origin = frame_times(name)[0]
     assert beep_times(name) - origin == pytest.approx([0.2, 1.7], abs=0.03)
-    assert clips.pitch(read_sound(name, 1)[0]) == pytest.approx(300, abs=2)
+    assert clips.pitch(read_audio(name, 1)[0]) == pytest.approx(300, abs=2)
     cues = clips.read_cues(name)
     assert [text for _, _, text in cues] == ["One", "Zwei"]
     assert np.allclose(
@@ -65,47 +65,47 @@ def test_everything_follows_a_ramp(cli, name):
     assert chapters == [(0.5, "First"), (2.5, "Second")]
 
 
-def test_a_part_takes_its_own_sound_cues_and_chapters(cli):
+def test_a_part_takes_its_own_audio_cues_and_chapters(cli):
     sound = {"eng": beeps(1, [0.18, 0.68])}
     write_video("in.mp4", STILL, sound=sound, subtitles={"eng": CUES}, chapters=CHAPTERS)
     cli("interpolate", "in.mp4", "-o", "out.mp4", "--start", 0.52, "--end", 0.8)
     assert beep_times("out.mp4") == pytest.approx([0.18], abs=0.003)
-    assert sound_seconds("out.mp4") == pytest.approx(0.28, abs=0.025)
+    assert audio_seconds("out.mp4") == pytest.approx(0.28, abs=0.025)
     assert clips.read_cues("out.mp4") == [(pytest.approx(0.08), pytest.approx(0.28), "Zwei")]
     with opened("out.mp4") as result:
         assert [chapter["metadata"]["title"] for chapter in result.chapters()] == ["Second"]
 
 
-def test_sound_whose_timing_is_unchanged_is_copied(cli):
+def test_audio_whose_timing_is_unchanged_is_copied(cli):
     write_video("in.mp4", STILL, sound={"eng": tone(1)})
     cli("interpolate", "in.mp4")
-    assert sound_packets("in_2x.mp4") == sound_packets("in.mp4")
+    assert audio_packets("in_2x.mp4") == audio_packets("in.mp4")
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.mov", "out.mkv"])
-def test_lossless_sound_is_exact_where_the_speed_is_normal(cli, name):
+def test_lossless_audio_is_exact_where_the_speed_is_normal(cli, name):
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, SAMPLE_RATE)
-    write_video("in.mov", STILL, sound={"eng": noise}, sound_codec="pcm_s16le")
+    write_video("in.mov", STILL, sound={"eng": noise}, audio_codec="pcm_s16le")
     cli("interpolate", "in.mov", "-o", name, "--start", 0.2, "--lossless")
-    assert np.array_equal(read_sound(name)[0], read_sound("in.mov")[0][SAMPLE_RATE // 5 :])
+    assert np.array_equal(read_audio(name)[0], read_audio("in.mov")[0][SAMPLE_RATE // 5 :])
 
 
 @pytest.mark.parametrize("name", ["in.ts", "in.mkv", "in.mp4"])
-@pytest.mark.parametrize(("picture_start", "sound_start"), [(5, 5.3), (5.3, 5), (6, 5)])
+@pytest.mark.parametrize(("picture_start", "audio_start"), [(5, 5.3), (5.3, 5), (6, 5)])
 @pytest.mark.parametrize("slow", [1, 2])
-def test_streams_that_start_apart_stay_in_step(cli, name, picture_start, sound_start, slow):
+def test_streams_that_start_apart_stay_in_step(cli, name, picture_start, audio_start, slow):
     pictures = STILL[:15] + [np.full_like(STILL[0], 255)] * 10
-    sound = {"eng": beeps(2, [picture_start + 0.58 - sound_start])}
+    sound = {"eng": beeps(2, [picture_start + 0.58 - audio_start])}
     times = picture_start + np.arange(25) / 25
-    write_video(name, pictures, times=times, sound=sound, sound_start=sound_start)
+    write_video(name, pictures, times=times, sound=sound, audio_start=audio_start)
     cli("interpolate", name, "-o", "out.mp4", "--slow", slow)
     flash = frame_times("out.mp4")[np.argmax(clips.read_video("out.mp4").min((1, 2, 3)) > 245)]
     assert beep_times("out.mp4") == pytest.approx([flash], abs=0.03)
 
 
-def test_sound_well_outside_the_picture_is_kept(cli):
+def test_audio_well_outside_the_picture_is_kept(cli):
     sound = {"eng": beeps(3, [0.18, 2.68])}
-    write_video("in.mkv", STILL, times=1 + np.arange(25) / 25, sound=sound, sound_codec="flac")
+    write_video("in.mkv", STILL, times=1 + np.arange(25) / 25, sound=sound, audio_codec="flac")
     cli("interpolate", "in.mkv", "-o", "out.mp4", "--slow", 2)
     assert beep_times("out.mp4") == pytest.approx([0.4, 5.4], abs=0.03)
 
@@ -124,7 +124,7 @@ def test_fonts_travel_from_mkv_to_mkv(cli):
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.webm"])
-def test_surround_sound_keeps_its_channels(cli, name):
+def test_surround_audio_keeps_its_channels(cli, name):
     with av.open("in.mkv", "w") as output, opened(write_video("plain.mkv", STILL)) as plain:
         picture = output.add_stream_from_template(plain.streams.video[0])
         stream = output.add_stream("ac3", SAMPLE_RATE, layout="5.1(side)")

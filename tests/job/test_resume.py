@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from long_jobs_support import INPUTS, SIZE, command, content, wait_until, write_eventful
 
 import slowmo
-from slowmo.job.partition import deal, runs_in
+from slowmo.job.partition import assign, runs_in
 from slowmo.media.inputs import open_clip
 from slowmo.media.read import video
 from slowmo.model import checkpoint
@@ -124,7 +124,7 @@ def test_pictures_join_into_the_same_bytes(here, name):
     assert made(segment=8) == made()
 
 
-def test_stretched_sound_is_made_in_one_piece(here):
+def test_stretched_audio_is_made_in_one_piece(here):
     clips.write_video("in.mp4", SHORT, sound={"eng": clips.tone(0.16)})
     slowmo.interpolate("in.mp4", "whole.mkv", slow=6, lossless=True)
     interrupted(slow=6)
@@ -269,9 +269,9 @@ def test_a_late_start_in_joined_broadcast_files(here):
 @given(st.sets(st.integers(0, 300)), st.integers(1, 16))
 def test_every_missing_segment_is_dealt_once_and_evenly(numbers, workers):
     missing = [range(8 * n, 8 * n + 8) for n in sorted(numbers)]
-    shares = deal(missing, workers)
-    runs = [run for share in shares for run in runs_in(share)]
+    assigned = assign(missing, workers)
+    runs = [run for part in assigned for run in runs_in(part)]
     assert sorted(n for run in runs for n in range(run[0].start, run[-1].stop)) == [
         n for segment in missing for n in segment
     ]
-    assert len(shares) == workers and len(shares[0]) - len(shares[-1]) <= 4
+    assert len(assigned) == workers and len(assigned[0]) - len(assigned[-1]) <= 4

@@ -1,4 +1,4 @@
-"""Pixels keep their form: colour, depth, alpha and shape."""
+"""Pixels keep their format: colour, depth, alpha and shape."""
 
 import json
 import struct

@@ -12,7 +12,7 @@ import pytest
 from clips import SAMPLE_RATE, opened, write_video
 
 
-def write_with_sound(name, samples, layout, codec, rate=SAMPLE_RATE, gaps=()):
+def write_with_audio(name, samples, layout, codec, rate=SAMPLE_RATE, gaps=()):
     """`samples` is channels x time. Blocks that start within a gap are left out."""
     plain = write_video("plain.mkv", clips.pan([0]) * (5 * samples.shape[1] // rate), 5)
     with av.open(name, "w") as output, opened(plain) as source:
@@ -38,7 +38,7 @@ def pitches(count):
 
 def write_tones(name, layout, codec):
     hertz = pitches(av.AudioLayout(layout).nb_channels)
-    write_with_sound(name, np.array([clips.tone(0.4, each) / 2 for each in hertz]), layout, codec)
+    write_with_audio(name, np.array([clips.tone(0.4, each) / 2 for each in hertz]), layout, codec)
     return hertz
 
 
@@ -97,7 +97,7 @@ def test_a_beep_after_silence_does_not_hang_the_encoder(here):
     """In a process of its own, since nothing can interrupt the encoder."""
     rates = (8000, 16000, 22050)
     for rate in rates:
-        write_with_sound(f"{rate}.mkv", beep_after_silence(rate), "mono", "pcm_s16le", rate)
+        write_with_audio(f"{rate}.mkv", beep_after_silence(rate), "mono", "pcm_s16le", rate)
     job = f"import slowmo\nfor r in {rates}: slowmo.interpolate(f'{{r}}.mkv', f'{{r}}.mp4')"
     subprocess.run([sys.executable, "-c", job], check=True, timeout=300)
     for rate in rates:
@@ -107,7 +107,7 @@ def test_a_beep_after_silence_does_not_hang_the_encoder(here):
 @pytest.mark.parametrize("name", ["out.mp4", "out.mov --lossless", "out.mkv --lossless", "o.webm"])
 @pytest.mark.parametrize("rate", [4000, 7350, 37800, 192000, 768000])
 def test_any_sample_rate_is_carried(cli, rate, name):
-    write_with_sound("in.mkv", beep_after_silence(rate), "mono", "pcm_s16le", rate)
+    write_with_audio("in.mkv", beep_after_silence(rate), "mono", "pcm_s16le", rate)
     cli("interpolate", "in.mkv", "--factor", 1, "--start", 1, "-o", *name.split())
     assert clips.beep_times(name.split()[0]) == pytest.approx([0.62], abs=0.015)
 
@@ -115,7 +115,7 @@ def test_any_sample_rate_is_carried(cli, rate, name):
 def test_samples_that_are_not_numbers_become_silence(cli):
     samples = beep_after_silence(SAMPLE_RATE)
     samples[0, 1000] = np.nan
-    write_with_sound("in.mkv", samples, "mono", "pcm_f32le")
+    write_with_audio("in.mkv", samples, "mono", "pcm_f32le")
     cli("interpolate", "in.mkv", "-o", "out.mp4", "--factor", 1)
     assert clips.beep_times("out.mp4") == pytest.approx([1.62], abs=0.01)
 
@@ -123,8 +123,8 @@ def test_samples_that_are_not_numbers_become_silence(cli):
 @pytest.mark.parametrize("name", ["out.mp4", "out.mov", "out.mkv", "out.webm"])
 @pytest.mark.parametrize("codec", ["pcm_s16le", "aac", "flac", "libopus"])
 @pytest.mark.parametrize("gaps", [[(0.5, 1)], [(n / 10, n / 10 + 0.02) for n in range(1, 14)]])
-def test_sound_after_a_gap_keeps_its_time(cli, gaps, codec, name):
-    write_with_sound("in.mkv", beep_after_silence(SAMPLE_RATE), "mono", codec, gaps=gaps)
+def test_audio_after_a_gap_keeps_its_time(cli, gaps, codec, name):
+    write_with_audio("in.mkv", beep_after_silence(SAMPLE_RATE), "mono", codec, gaps=gaps)
     cli("interpolate", "in.mkv", "-o", name, "--factor", 1)
     with opened(name) as result:
         frames = list(result.decode(audio=0))

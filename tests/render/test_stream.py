@@ -1,5 +1,7 @@
 """The stream holds a bounded window, and any part of it can be made on its own."""
 
+import threading
+import time
 import weakref
 from fractions import Fraction
 
@@ -8,8 +10,8 @@ import numpy as np
 import pytest
 
 from slowmo.frame import Frame
-from slowmo.job.interpolate import Session
 from slowmo.job.plan import make_plan
+from slowmo.job.worker import output_frames
 from slowmo.media.inputs import open_clip
 from slowmo.media.write.destination import Destination
 from slowmo.model.engine import Engine
@@ -41,12 +43,12 @@ def test_parts_made_apart_equal_the_whole(here, name, uneven, options):
     steps = np.random.default_rng(0).choice([1, 1, 2], len(pictures)) if uneven else None
     times = None if steps is None else np.cumsum(steps) / 25
     clips.write_video(name, pictures, times=times, options={"g": "12", "qp": "0"})
-    session = Session(Options.parse(**options))
+    engine = Engine()
     with open_clip(name) as clip:
-        plan = make_plan(clip, session.options, Destination.parse("-"))
+        plan = make_plan(clip, Options.parse(**options), Destination.parse("-"))
 
         def made(first=0, stop=None):
-            with plan.frames(session.engine, Findings(), first, stop) as frames:
+            with output_frames(plan, engine, Findings(), first, stop) as frames:
                 return [b"".join(plane.tobytes() for plane in frame.planes) for frame in frames]
 
         whole = made()
@@ -79,3 +81,20 @@ def test_errors_on_either_thread_reach_the_caller():
         list(items)
     with pytest.raises(ZeroDivisionError):
         write_behind(lambda item: 1 / item, [1, 0, 2])
+
+
+def test_nothing_is_written_after_a_failure():
+    written, all_queued = [], threading.Event()
+
+    def items():
+        yield from (0, 1)
+        all_queued.set()
+        time.sleep(0.1)
+
+    def write(item):
+        all_queued.wait()
+        written.append(1 / item)
+
+    with pytest.raises(ZeroDivisionError):
+        write_behind(write, items())
+    assert written == []

@@ -123,7 +123,7 @@ def test_files_with_no_video(refused):
     Path("text.mp4").write_text("Dear diary, nothing moved today.\n" * 100)
     Path("nothing").mkdir()
     with av.open("sound.mp4", "w") as output:
-        output.mux(list(clips._add_sound(output, "aac", "eng", clips.tone(0.2), 0)))
+        output.mux(list(clips._add_audio(output, "aac", "eng", clips.tone(0.2), 0)))
     assert "is empty" in refused("empty.mp4")
     assert "not a video" in refused("text.mp4")
     assert "only sound" in refused("sound.mp4")
