@@ -92,12 +92,12 @@ def score_depth(
     if not engines or not truth.depth or min(truth.depth) >= (limit or np.inf):
         return {}
     read_depth(truth.depth[min(truth.depth)])  # A bad file fails now, not after the training.
-    known_intrinsics = load_intrinsics(truth.intrinsics, clip.info) if truth.intrinsics else None
+    calibration = load_intrinsics(truth.intrinsics, clip.info) if truth.intrinsics else None
     learned = {}
     for name, engine in engines.items():
         try:
             learned[name], status = learn_depth(
-                clip, copy.deepcopy(engine.network), schedule, known_intrinsics, device=device
+                clip, copy.deepcopy(engine.network), schedule, calibration, device=device
             )
         except NoDepthError as error:
             notes.append(f"No depth score for {name} on {clip.name}. {error}.")

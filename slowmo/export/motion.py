@@ -90,7 +90,7 @@ def motion(
         shown = AutoRotated(whole, timing.start, timing.end)
         if sum(1 for _ in zip(range(2), shown, strict=False)) < 2:
             raise SlowmoError(f"Motion takes two frames, and that much of {shown.name} has fewer.")
-        known_intrinsics = load_intrinsics(intrinsics, shown.info) if intrinsics else None
+        calibration = load_intrinsics(intrinsics, shown.info) if intrinsics else None
         engine = Engine(model, quality, device)
         with destination.staged(overwrite, inputs) as stage:
             assert stage is not None
@@ -99,12 +99,7 @@ def motion(
             if depth:
                 try:
                     geometry, status = learn_depth(
-                        shown,
-                        engine.network,
-                        schedule,
-                        known_intrinsics,
-                        report=report,
-                        device=device,
+                        shown, engine.network, schedule, calibration, report=report, device=device
                     )
                 except NoDepthError as error:
                     raise SlowmoError(f"{error}: leave out --depth.") from None

@@ -13,8 +13,7 @@ from slowmo.errors import UsageError
 from slowmo.model import checkpoint
 from slowmo.model.cuda_graphs import PLAIN_CALLS
 from slowmo.model.executor import Executor, fastest_mode
-from slowmo.model.network import Network
-from slowmo.model.ops.compose import Source
+from slowmo.model.network import Neighbour, Network
 from slowmo.model.ops.planes import PLAIN, SampleRange
 from slowmo.model.ops.warp import resize
 from slowmo.model.selftest import SelfTest, sample_pair
@@ -94,22 +93,19 @@ class Engine:
         after_span: float = 1.0,
     ) -> Pair:
         """Curve a pair's paths to fit its neighbours. A span is their duration over the pair's."""
-        earlier = before and (before.motion.flow, before_span)
-        later = after and (after.motion.flow, after_span)
+        earlier = before and Neighbour(before.motion.flow, before_span)
+        later = after and Neighbour(after.motion.flow, after_span)
         return self._run(Stages.plan, pair.first, pair, earlier, later)
 
     def painter(self, plan: Pair) -> Callable[[float], list[Tensor]]:
         """From a time to its planes, on the CPU. Past 1, the second frame's motion carries on."""
         first_come = threading.Lock()
-
-        @functools.cache
-        def sources() -> list[list[Source]]:
-            return self._run(Stages.sources, plan.first, plan.first, plan.second)
+        sources = functools.cache(lambda: self._run(Stages.sources, plan.first, plan))
 
         def paint(t: float) -> list[Tensor]:
             with first_come:
-                first, second = sources()
-            return self._run(Stages.paint, plan.first, plan, first, second, t)
+                both = sources()
+            return self._run(Stages.paint, plan.first, plan, both, t)
 
         return paint
 

@@ -83,9 +83,8 @@ class Executor:
     def _uses_kernels(self, mode: Mode, planes: Planes) -> bool:
         if not (mode.kernels and len(planes) and planes[0].numel() >= FEWEST_KERNEL_PIXELS):
             return False
-        return self.expected_pixels is None or self._worth_using(
-            mode.device.type, self.expected_pixels
-        )
+        expected = self.expected_pixels
+        return expected is None or self._worth_using(mode.device.type, expected)
 
     def _attempt(self, stage: Callable[..., Result], planes: Planes, arguments: Any) -> Result:
         mode = self.mode

@@ -38,7 +38,7 @@ class Motion:
 class Neighbour(NamedTuple):
     """The pair just before or after another, in the same shot."""
 
-    motion: Motion
+    flow: Tensor | None
     span: float | Tensor = 1.0
     """Its duration over that of the pair it adjoins. In a batch, 0 marks a missing neighbour."""
 
@@ -97,12 +97,11 @@ class Network(nn.Module, ABC):
 
     def final_flow(self, motion: Motion, quality: str = "balanced") -> Tensor:
         """The flows both ways (2B x 2) as new frames use them: truer than `Motion.flow`."""
-        like = motion.first[0] if motion.flow is None else motion.flow.chunk(2)[0]
+        like = motion.first.view if motion.flow is None else motion.flow.chunk(2)[0]
         flows = []
         for time, sign in ((NEAR_END, 1), (1 - NEAR_END, -1)):
-            flow_t = self.intermediate_flow(
-                motion, like.new_full((len(like), 1, 1, 1), time).float(), quality
-            )
+            t = like.new_full((len(like), 1, 1, 1), time).float()
+            flow_t = self.intermediate_flow(motion, t, quality)
             layers = map(flow_t.layer, range(flow_t.layers))
             across = [layer.flow_t1.float() - layer.flow_t0.float() for layer in layers]
             flows.append(sign * torch.stack(across, 1).mean(1))

@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from slowmo.device import (
-    Mode,
-)
+from slowmo.device import Mode
 from slowmo.model.cuda_graphs import Graphed, Result, on_host
 from slowmo.model.network import Features, Motion, Neighbour, Network
 from slowmo.model.ops.compose import Source
@@ -20,6 +18,8 @@ from slowmo.model.slowmonet.blocks import CELL
 from slowmo.model.slowmonet.trajectories import continuation
 
 Planes = Sequence[Tensor]
+Sources = list[list[Source]]
+"""The planes of both frames, ready to be sampled."""
 
 
 @dataclass(frozen=True)
@@ -95,36 +95,27 @@ class Stages:
     def final_flow(self, motion: Motion) -> Tensor:
         return self.network.final_flow(motion, self.quality)
 
-    def plan(self, pair: Pair, *sides: tuple[Tensor | None, float] | None) -> Pair:
-        neighbours = (s and Neighbour(Motion((), (), s[0]), self._time(float(s[1]))) for s in sides)
+    def plan(self, pair: Pair, *sides: Neighbour | None) -> Pair:
+        neighbours = (s and Neighbour(s.flow, self._time(float(s.span))) for s in sides)
         return replace(pair, motion=self._accelerate(pair.motion, *neighbours))
 
-    def sources(self, first: Planes, second: Planes) -> list[list[Source]]:
-        return self._sources(first, second)
+    def sources(self, pair: Pair) -> Sources:
+        return self._sources(pair.first, pair.second)
 
-    def paint(
-        self, plan: Pair, first: list[Source], second: list[Source], t: float
-    ) -> list[Tensor]:
-        if t > 1:
-            flow_t = self.network.steadied(plan.motion, continuation(plan.flow[1:], t - 1))
-            planes = compose_planes(
-                second, second, flow_t, self.network.sampling, plan.sample_range
-            )
-        else:
-            planes = self._frame(first, second, plan.sample_range, plan.motion, self._time(t))
-        return on_host(planes)
+    def paint(self, plan: Pair, sources: Sources, t: float) -> list[Tensor]:
+        if t <= 1:
+            return on_host(self._frame(sources, plan.sample_range, plan.motion, self._time(t)))
+        flow_t = self.network.steadied(plan.motion, continuation(plan.flow[1:], t - 1))
+        last, sampling = sources[1], self.network.sampling
+        return on_host(compose_planes(last, last, flow_t, sampling, plan.sample_range))
 
-    def _as_sources(self, *frames: Planes) -> list[list[Source]]:
+    def _as_sources(self, *frames: Planes) -> Sources:
         return [as_sources(planes, self.network.sampling) for planes in frames]
 
     def _between(
-        self,
-        first: list[Source],
-        second: list[Source],
-        sample_range: SampleRange,
-        motion: Motion,
-        t: Tensor,
+        self, sources: Sources, sample_range: SampleRange, motion: Motion, t: Tensor
     ) -> list[Tensor]:
+        first, second = sources
         flow_t = self.network.intermediate_flow(motion, t, self.quality)
         flow_t = flow_t._replace(packed=flow_t.packed.float())
         return compose_planes(first, second, flow_t, self.network.sampling, sample_range)

@@ -106,7 +106,7 @@ def adapt(
                 if len({(clip.info.width, clip.info.height) for clip in opened}) > 1:
                     raise UsageError("--geometry learns one camera: give clips of one frame size.")
             info = opened[0].info
-            known_intrinsics = load_intrinsics(user_path(intrinsics), info) if intrinsics else None
+            calibration = load_intrinsics(user_path(intrinsics), info) if intrinsics else None
             vgg = load_perceptual() if perceptual else None
             kept, windows = hold_out_windows(
                 read_matched_shots(opened, start, own_device([device]))
@@ -118,7 +118,7 @@ def adapt(
             task: TrainingTask = task_for(network, kept, selector, terms, tutor, vgg and vgg.to(on))
             if geometry:
                 try:
-                    task = with_geometry(task, kept, info, known_intrinsics, seed)
+                    task = with_geometry(task, kept, info, calibration, seed)
                 except NoDepthError as error:
                     warn(f"{error}; adapting without --geometry.")
             status = run_training(task, schedule, report=report)
@@ -157,12 +157,12 @@ def with_geometry(
     task: TrainingTask,
     shots: Sequence[Shot],
     info: StreamInfo,
-    known_intrinsics: Tensor | None,
+    calibration: Tensor | None,
     seed: int,
 ) -> TrainingTask:
     """Learn depth alongside, and add the cross-task loss."""
     pairs = baselines(task.network.eval(), shots, GEOMETRY_PAIRS)
-    joint = joint_task(task.network, pairs, info, known_intrinsics, seed, PAPER, CROSS_TASK)
+    joint = joint_task(task.network, pairs, info, calibration, seed, PAPER, CROSS_TASK)
     return Alongside(task, joint, LEARNING_RATE)
 
 

@@ -11,7 +11,7 @@ from slowmo.device import CPU, DeviceError, Mode, cause_of, fall_back_to_cpu, is
 from slowmo.model import checkpoint
 from slowmo.model.selftest import SelfTest, sample_pair
 from slowmo.training import workers
-from slowmo.training.losses.interpolation import predict
+from slowmo.training.losses.interpolation import interpolate
 from slowmo.training.optimizer import Optimizer
 from slowmo.training.step import EAGER_STEPS, TrainingStep
 from slowmo.training.tasks.task import Batch, TrainingTask
@@ -32,8 +32,7 @@ class _SampleTask(TrainingTask):
     def forward(self, batch: Batch, progress: Tensor) -> Tensor:
         pictures, t = batch
         first, second = pictures.chunk(2)
-        flow_t = self.network.intermediate_flow(self.network.match_halves(pictures), t, "best")
-        return (predict(self.network, first, second, flow_t) - second).square().mean()
+        return (interpolate(self.network, first, second, t, "best") - second).square().mean()
 
     def validate(self) -> float:
         return -self(self.sample_batch(), torch.ones(())).item()

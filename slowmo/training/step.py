@@ -30,7 +30,7 @@ class TrainingStep:
     def __init__(self, task: TrainingTask, optimizer: Optimizer, mode: Mode, shared: bool) -> None:
         """With `shared`, gradients are averaged over torchrun's workers."""
         self.task, self.optimizer = task, optimizer
-        self.device, self.precision, self.use_kernels = mode.device, mode.precision, mode.kernels
+        self.mode, self.device = mode, mode.device
         self.loss: Callable[[Batch, Tensor], Tensor] = task
         if shared:
             self.loss = DistributedDataParallel(task, find_unused_parameters=True)
@@ -44,10 +44,8 @@ class TrainingStep:
     def _run(self) -> None:
         with torch.no_grad():
             batch = self.task.sample_batch()
-        with (
-            autocast(self.device, self.precision),
-            kernels.enabled(self.use_kernels, self.device.type),
-        ):
+        mode = self.mode
+        with autocast(mode.device, mode.precision), kernels.enabled(mode.kernels, mode.device.type):
             loss = self.loss(batch, self.progress)
         loss.backward()
         self.optimizer.step(self.learning_rate)

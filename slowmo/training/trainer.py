@@ -49,9 +49,8 @@ class TrainingSchedule:
         return min(1.0, steps / self.steps if self.steps else seconds / 60 / (self.minutes or 1))
 
     def learning_rate_at(self, progress: float, steps: int) -> float:
-        return self.learning_rate * min(
-            max((steps + 1) / 200, progress / 0.05), (1 - progress) / 0.8, 1
-        )
+        warm_up = max((steps + 1) / 200, progress / 0.05)
+        return self.learning_rate * min(warm_up, (1 - progress) / 0.8, 1)
 
 
 @dataclass
@@ -139,10 +138,9 @@ def run_training(
         while status.progress < 1 and not status.interrupted:
             # A step's data depends only on its number, so a resumed run sees the same.
             seed = hash((schedule.seed, status.steps, workers.rank())) % 2**32
+            learning_rate = schedule.learning_rate_at(status.progress, status.steps)
             with seeded(seed, step.device):
-                loss = step(
-                    schedule.learning_rate_at(status.progress, status.steps), status.progress
-                )
+                loss = step(learning_rate, status.progress)
             status.steps += 1
             status.loss += (loss - status.loss) / min(status.steps, 50)
             now = time.monotonic()

@@ -105,6 +105,17 @@ def test_a_fade_shows_the_frames_unmoved(fade, row):
     ).flatten().tolist() == pytest.approx(row, abs=1e-4)
 
 
+def test_the_parts_of_an_intermediate_flow_are_views_of_what_was_packed():
+    flows, upper_flows = torch.rand(2, 1, 4, 2, 2)
+    mask, upper_mask, opacity, fade = torch.rand(4, 1, 1, 2, 2)
+    made = IntermediateFlow.pack(flows, mask, upper_flows, upper_mask, opacity, fade=fade)
+    upper = made.layer(1)
+    parts = made.flow_t0, made.flow_t1, made.blend_mask, upper.flows, upper.blend_mask
+    given = *flows.chunk(2, 1), mask, upper_flows, upper_mask, opacity, fade
+    for part, expected in zip((*parts, made.opacity, made.fade), given, strict=True):
+        assert torch.equal(part, expected) and part._base is made.packed
+
+
 def test_nothing_shows_that_lies_between_two_motions():
     row = torch.tensor([[50.0] * 8 + [255] * 24 + [150] * 8])
     packed = torch.zeros(1, 5, 1, 10)

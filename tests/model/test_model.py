@@ -127,6 +127,15 @@ def test_a_model_file_carries_its_own_shapes(tmp_path):
     assert checkpoint.load(tmp_path / "narrow").settings == network.settings
 
 
+def test_every_tensor_of_the_shipped_version_2_file_is_loaded():
+    with safetensors.safe_open(checkpoint.built_in_model(), "pt") as file:
+        assert file.metadata()["format_version"] == "2"
+    stored = safetensors.torch.load_file(checkpoint.built_in_model())
+    loaded = checkpoint.load().state_dict()
+    assert loaded.keys() == stored.keys()
+    assert all(torch.equal(loaded[name], stored[name].float()) for name in stored)
+
+
 def test_a_version_1_file_opens_with_all_its_weights_and_fades_nothing(tmp_path):
     rows = {"refiner.head": 36, "polisher.head": 208}
     stored = {
@@ -195,8 +204,8 @@ def test_the_checksum_finds_one_changed_bit(tmp_path):
 
 def test_tensors_are_found_inside_tuples_and_dataclasses():
     one = torch.ones(1)
-    changed = map_tensors([Neighbour(Motion((one,), ()), one), None, 3], lambda _: "seen")
-    assert changed == [Neighbour(Motion(("seen",), ()), "seen"), None, 3]
+    changed = map_tensors([Neighbour(one, one), Motion((one,), ()), None, 3], lambda _: "seen")
+    assert changed == [Neighbour("seen", "seen"), Motion(("seen",), ()), None, 3]
 
 
 def test_parallel_work_keeps_its_order_reads_little_ahead_and_raises():

@@ -28,9 +28,8 @@ def focal_lengths(intrinsics: Tensor, size: tuple[int, ...]) -> Tensor:
 def rays(intrinsics: Tensor, size: tuple[int, ...]) -> Tensor:
     """3 x H x W: the point that each pixel sees at depth 1."""
     y, x = ((torch.arange(side, device=intrinsics.device) + 0.5) / side for side in size)
-    x, y = torch.meshgrid(
-        (x - intrinsics[2]) / intrinsics[0], (y - intrinsics[3]) / intrinsics[1], indexing="xy"
-    )
+    fx, fy, cx, cy = intrinsics
+    x, y = torch.meshgrid((x - cx) / fx, (y - cy) / fy, indexing="xy")
     return torch.stack([x, y, torch.ones_like(x)])
 
 

@@ -77,17 +77,15 @@ def _best_heading(
 ) -> tuple[Tensor, Tensor]:
     """Of several axes, the one along which most of a flow runs, and its rotation."""
     outward = torch.einsum("nk,kchw->nchw", headings, jacobian[:3])
-    rotation_jacobian = along_and_across(jacobian[None, 3:], outward[:, None])
+    rotations = along_and_across(jacobian[None, 3:], outward[:, None])
     seen = along_and_across(flow, outward)
     axis_angle = least_squares(jacobian[None, 3:], flow, weights * (length(flow) + NOISE) ** -2)
     for tolerance in (4, 2, 1, 0.5, 0.5, 0.5):
-        along, across = (
-            seen - (rotation_jacobian * axis_angle[..., None, None, None]).sum(1)
-        ).chunk(2, 1)
+        along, across = (seen - (rotations * axis_angle[..., None, None, None]).sum(1)).chunk(2, 1)
         slack = tolerance * NOISE + 0.03 * along.abs()
         fits = 1 / (1 + (across / slack).square())
         axis_angle = least_squares(
-            rotation_jacobian[:, :, 1:], seen[:, 1:], weights * (fits / slack).square()
+            rotations[:, :, 1:], seen[:, 1:], weights * (fits / slack).square()
         )
     # Small parallax is the likelier, which counts against a large rotation that depth cancels.
     spread = along.abs() + 3 * NOISE

@@ -21,19 +21,14 @@ class PoseNet(nn.Module):
         super().__init__()
         self.trust = Hourglass(7, 1, (16, 1, 16, 1))
 
-    def forward(
-        self, egomotion: EgomotionEstimate, disparity: Tensor, intrinsics: Tensor
-    ) -> Tensor:
+    def forward(self, pair: EgomotionEstimate, disparity: Tensor, intrinsics: Tensor) -> Tensor:
         with torch.no_grad():
-            steps = (egomotion.implied / disparity).where(~egomotion.alone, 0).clamp(min=0)
-            step = _weighted_median(
-                steps, egomotion.sure * egomotion.implied.clamp(min=0) * (steps > 0)
-            )
-            sure = egomotion.sure * egomotion.stands_still(step) + 1e-4
-            pose = torch.cat([egomotion.rough[..., :3], step[:, 0] * egomotion.rough[..., 3:]], 2)
+            steps = (pair.implied / disparity).where(~pair.alone, 0).clamp(min=0)
+            step = _weighted_median(steps, pair.sure * pair.implied.clamp(min=0) * (steps > 0))
+            sure = pair.sure * pair.stands_still(step) + 1e-4
+            pose = torch.cat([pair.rough[..., :3], step[:, 0] * pair.rough[..., 3:]], 2)
         pictures, disparity, flow, sure = (
-            F.avg_pool2d(each, STRIDE)
-            for each in (egomotion.pictures, disparity, egomotion.flow, sure)
+            F.avg_pool2d(each, STRIDE) for each in (pair.pictures, disparity, pair.flow, sure)
         )
         with torch.no_grad():
             turning, rigid = (

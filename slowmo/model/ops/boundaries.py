@@ -38,9 +38,7 @@ def with_boundaries(
     spread = (F.max_pool2d(flows, 2, 1) + F.max_pool2d(-flows, 2, 1))[0].amax(0)
     boundary = (spread > BOUNDARY_JUMP)[rows[0][0]][:, columns[0][0]].flatten()
     # A CUDA graph needs the same amount of work every time.
-    at = (
-        torch.arange(len(boundary), device=device) if boundary.is_cuda else boundary.nonzero()[:, 0]
-    )
+    at = torch.arange(plane.numel(), device=device) if plane.is_cuda else boundary.nonzero()[:, 0]
     if not len(at):  # MPS can't sample an empty grid before torch 2.11.
         return plane
     y, x, total = at // width, at % width, plane.new_zeros(len(at))

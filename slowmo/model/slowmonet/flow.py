@@ -166,10 +166,8 @@ class FlowEstimator(nn.Module):
 
     def forward(self, first: Pyramid, second: Pyramid) -> tuple[list[Tensor], Tensor]:
         """Returns every level's flow, coarsest first, and the finest level's context."""
-        grey, colour = (
-            torch.cat([first.grey, second.grey]),
-            torch.cat([first.colour, second.colour]),
-        )
+        grey = torch.cat([first.grey, second.grey])
+        colour = torch.cat([first.colour, second.colour])
         fine = torch.cat([first.fine, second.fine])
         levels = [torch.cat(both) for both in zip(first.coarse, second.coarse, strict=True)]
         flow = torch.zeros_like(levels[-1][:, :2])

@@ -87,10 +87,8 @@ class SlowmoNet(Network):
 
     def match(self, first: Pyramid, second: Pyramid) -> Paths:
         levels, context = self.estimator(first, second)
-        grey, colour = (
-            torch.cat([first.grey, second.grey]),
-            torch.cat([first.colour, second.colour]),
-        )
+        grey = torch.cat([first.grey, second.grey])
+        colour = torch.cat([first.colour, second.colour])
         recoloured = (first.colour - second.colour).abs().amax(1, keepdim=True) / 4
         change = F.avg_pool2d((first.grey - second.grey).abs(), CELL // 2)
         change = torch.maximum(F.max_pool2d(change, 3, 1, 1), F.interpolate(recoloured, None, 2))
@@ -178,9 +176,8 @@ class SlowmoNet(Network):
         apart = reach(t) * (apart + 0.05)
         lower = flows - apart, (logit + 2 * lower_logit).sigmoid()
         upper = flows + apart, (logit + 2 * upper_logit).sigmoid()
-        return IntermediateFlow.pack(
-            *lower, *upper, 0.5 + opacity.tanh(), fade=torch.tanh(fade / 2)
-        )
+        opacity, fade = 0.5 + opacity.tanh(), torch.tanh(fade / 2)
+        return IntermediateFlow.pack(*lower, *upper, opacity, fade=fade)
 
 
 def reach(t: Tensor) -> Tensor:

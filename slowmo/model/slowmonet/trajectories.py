@@ -33,10 +33,10 @@ class Curvature(nn.Module):
         cell = size[1] / grid[1]
         ends = []
         for side, (own, neighbour) in enumerate(zip(flow.chunk(2), (before, after), strict=True)):
-            if neighbour is None or neighbour.motion.flow is None:
+            if neighbour is None or neighbour.flow is None:
                 ends.append(torch.zeros_like(own).repeat(1, 2, 1, 1))
                 continue
-            flows = resize(neighbour.motion.flow.detach(), size)
+            flows = resize(neighbour.flow.detach(), size)
             away = flows.chunk(2)[1 - side]
             doubt = log_length(forward_backward_error(cell * flows)).chunk(2)[1 - side]
             span = torch.ones_like(doubt) * neighbour.span

@@ -51,10 +51,8 @@ def pair_flow(network: Network, pictures: Tensor) -> Tensor:
 def baseline(network: Network, frames: Tensor) -> Baseline:
     frames = frames.to(next(network.parameters()).device)
     size = depth_size(*frames.shape[1:3])
-    use_kernels = (
-        frames.is_cpu and network.architecture == "slowmo" and kernels.worth_using("cpu", 0)
-    )
-    with kernels.enabled(use_kernels):
+    ours = network.architecture == "slowmo"
+    with kernels.enabled(frames.is_cpu and ours and kernels.worth_using("cpu", 0)):
         flow = pair_flow(network, as_pictures(frames))
     return Baseline(frames, as_pictures(rescaled(frames, size)), resize_flow(flow, size))
 

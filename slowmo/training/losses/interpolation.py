@@ -21,6 +21,13 @@ def predict(network: Network, first: Tensor, second: Tensor, flow_t: Intermediat
     return compose(sampling.source(first), sampling.source(second), flow_t, outside)
 
 
+def interpolate(
+    network: Network, first: Tensor, second: Tensor, t: Tensor, quality: str = "balanced"
+) -> Tensor:
+    motion = network.match_halves(torch.cat([first, second]))
+    return predict(network, first, second, network.intermediate_flow(motion, t, quality))
+
+
 def squared_error(frame: Tensor, truth: Tensor) -> Tensor:
     return (frame - truth).square().mean((1, 2, 3))
 

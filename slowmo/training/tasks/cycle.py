@@ -1,7 +1,7 @@
 """Learning from low-rate video alone, as in Reda et al.: every frame is its own answer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ def between(network: Network, chains: Tensor, t: Tensor) -> Between:
     if length > 2 and motion.flow is not None:
         follows = (torch.arange(len(frames) - count, device=t.device) >= count).float()
         before, after = (
-            Neighbour(replace(motion, flow=motion.flow.roll(shift, 0)), span.view(-1, 1, 1, 1))
+            Neighbour(motion.flow.roll(shift, 0), span.view(-1, 1, 1, 1))
             for shift, span in ((count, follows), (-count, follows.flip(0)))
         )
         motion = network.with_acceleration(motion, before, after)

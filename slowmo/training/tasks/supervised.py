@@ -1,6 +1,5 @@
 """Supervised training: generated scenes with exact motion, mixed with real frames held back."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -18,6 +17,7 @@ from slowmo.training.losses.interpolation import (
     alignment_loss,
     flow_loss,
     frame_loss,
+    interpolate,
     matching_loss,
     predict,
     psnr,
@@ -58,15 +58,12 @@ class Supervised(TrainingTask):
         self.generated = max(1, round(batch_size / 4.5))
         self.lone = max(1, batch_size - self.generated - CHAIN_PAIRS * self.chains)
         self.gap_weights = torch.tensor(GAP_WEIGHTS, device=sampler.device)
-        links = [0.0] * (self.generated + self.lone) + [
-            0.0,
-            *[1.0] * (CHAIN_PAIRS - 1),
-        ] * self.chains
+        chain = [0.0, *[1.0] * (CHAIN_PAIRS - 1)]
+        links = [0.0] * (self.generated + self.lone) + chain * self.chains
         self.follows = torch.tensor(links, device=sampler.device).view(-1, 1, 1, 1)
         with seeded(0, sampler.device):
-            self.validation_set = self._real(
-                held_out, min(VALIDATION_SAMPLES, 4 * batch_size), pairs=1
-            )
+            count = min(VALIDATION_SAMPLES, 4 * batch_size)
+            self.validation_set = self._real(held_out, count, pairs=1)
 
     def _real(self, sampler: CropSampler, count: int, pairs: int) -> tuple[Tensor, Tensor]:
         """Triplets (N x 3 x 3 x S x S) and the times of their middle frames."""
@@ -106,13 +103,12 @@ class Supervised(TrainingTask):
         network, count, width = self.network, self.generated, first.shape[-1]
         motion = network.match_halves(torch.cat([first, second]))
         if motion.flow is not None:
+            spans = self.follows, self.follows.roll(-1, 0)
             before, after = (
-                replace(motion, flow=motion.flow.roll(shift, 0) * scale.repeat(2, 1, 1, 1))
-                for shift, scale in zip((1, -1), scales, strict=True)
+                Neighbour(motion.flow.roll(shift, 0) * scale.repeat(2, 1, 1, 1), span)
+                for shift, scale, span in zip((1, -1), scales, spans, strict=True)
             )
-            motion = network.with_acceleration(
-                motion, Neighbour(before, self.follows), Neighbour(after, self.follows.roll(-1, 0))
-            )
+            motion = network.with_acceleration(motion, before, after)
         if isinstance(network, SlowmoNet) and isinstance(motion, Paths):
             levels = motion.levels
             splatted, *stages = network.stages(motion, t, polish=True)
@@ -139,20 +135,14 @@ class Supervised(TrainingTask):
             flow_error = flow_error + weight * flow_loss(generated, true_flow, width).mean()
         for flow_t in stages:
             loss = loss + frame_loss(predict(network, first, second, flow_t), truth).mean()
-        flow_error = (
-            flow_error + flow_loss(stages[0].flows[:count], true_flows_from_t, width).mean()
-        )
+        error_from_t = flow_loss(stages[0].flows[:count], true_flows_from_t, width).mean()
+        flow_error = flow_error + error_from_t
         # True flow teaches matching quickly; in the end it is the picture that counts.
         return loss + (0.04 + 0.06 * (1 - progress) ** 3) * flow_error
 
     def validate(self) -> float:
-        scores = []
-        for frames, t in zip(
-            *(each.split(len(self.follows)) for each in self.validation_set), strict=True
-        ):
+        scores, batches = [], (each.split(len(self.follows)) for each in self.validation_set)
+        for frames, t in zip(*batches, strict=True):
             first, truth, second = frames.unbind(1)
-            flow_t = self.network.intermediate_flow(
-                self.network.match_halves(torch.cat([first, second])), t
-            )
-            scores.append(psnr(predict(self.network, first, second, flow_t), truth))
+            scores.append(psnr(interpolate(self.network, first, second, t), truth))
         return torch.cat(scores).mean().item()
