@@ -23,7 +23,7 @@ import slowmo
 from slowmo.cli.app import app
 from slowmo.evaluation.chart import line_chart
 from slowmo.evaluation.methods import BASELINES, engines, stream
-from slowmo.evaluation.trial import rounds
+from slowmo.evaluation.trial import hidden_frames
 from slowmo.evaluation.worst import worst_box
 from slowmo.frame import Frame, PixelFormat
 from slowmo.media.clip import Clip, StreamInfo
@@ -167,7 +167,7 @@ def test_the_frames_held_do_not_grow_with_length():
     alive = weakref.WeakSet()
 
     class Pan(Clip):
-        rate, picture = Fraction(24), StreamInfo(96, 64, PixelFormat())
+        rate, info = Fraction(24), StreamInfo(96, 64, PixelFormat())
 
         def frames(self, start=0):
             for array in pan(range(121)):
@@ -181,7 +181,7 @@ def test_the_frames_held_do_not_grow_with_length():
 
     methods = {"slowmo": partial(stream, engines([None], ["fast"], "cpu", "auto")["slowmo"])}
     methods |= BASELINES
-    held = [len(alive) for _ in rounds(Pan(), 2, None, methods)]
+    held = [len(alive) for _ in hidden_frames(Pan(), 2, None, methods)]
     assert len(held) == 60
     assert max(held) < 30
 
