@@ -51,8 +51,8 @@ def pan(offsets):
 
 def write_video(path, arrays, rate=24):
     frames = [Frame.from_array(array) for array in arrays]
-    picture = StreamInfo(frames[0].width, frames[0].height, frames[0].form)
-    save(path, frames, picture, Fraction(rate), lossless=True)
+    info = StreamInfo(frames[0].width, frames[0].height, frames[0].form)
+    save(path, frames, info, Fraction(rate), lossless=True)
     return path
 
 
