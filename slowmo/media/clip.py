@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.frame import Frame, PixelFormat
+from slowmo.media.timecode import frame_number, frames_in_a_day, is_drop_frame
 from slowmo.timeline import ONE, ZERO
 
 MAX_SIDE = 16384
@@ -74,6 +76,15 @@ class Clip(ABC):
     salvage = False
     damage: str | None = None
     """What was wrong with a salvaged clip, as far as it has been read."""
+    timecode: str | None = None
+    """That of the frame at time 0."""
+    timecode_rate = ONE
+    """The rate at which timecodes count: that of the frames as they are stored."""
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Sentences for the user about how the input is read."""
+        return []
 
     @abstractmethod
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
@@ -91,6 +102,23 @@ class Clip(ABC):
                 f"{self.name} {damage}: get a whole copy, or use --salvage to keep what is there."
             )
         self.damage = self.damage or damage
+
+    def time_of(self, timecode: str) -> Fraction:
+        """The time of the frame with this timecode. A clip without one starts at 00:00:00:00."""
+        first = self.timecode or "00:00:00:00"
+        rate = self.timecode_rate if self.container else self.rate
+        drop_frame = is_drop_frame(self.timecode or timecode)
+        number = frame_number(timecode, rate, drop_frame)
+        if number is None:
+            raise UsageError(
+                f"No frame has the timecode {timecode} at {float(rate):.5g} fps"
+                f"{' with drop frame' * drop_frame}: give hours:minutes:seconds:frames."
+            )
+        day = frames_in_a_day(rate, drop_frame)
+        frames = (number - (frame_number(first, rate, drop_frame) or 0)) % day
+        if frames > day // 2:
+            raise UsageError(f"{self.name} starts at {first}, after {timecode}: give a later one.")
+        return frames / rate
 
     def rewind(self, time: Fraction, count: int) -> Fraction:
         """A time at least `count` frames before this one; it may be negative."""

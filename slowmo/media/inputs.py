@@ -1,9 +1,10 @@
 """Opening any input as a clip."""
 
+import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from fractions import Fraction
@@ -27,15 +28,24 @@ _LEVEL_SAMPLES = 5
 
 @contextmanager
 def open_clip(
-    source: Location,
+    source: Location | Sequence[Location],
     input_fps: Fraction | None = None,
     salvage: bool = False,
     rereadable: bool = False,
+    *,
+    fields: str = "auto",
+    times: str | Sequence[Fraction] | None = None,
 ) -> Iterator[Clip]:
     """Open a video, an animated image, a folder of images, a TIFF stack, or `-` for a pipe.
 
     Piped y4m streams, unless `rereadable` is set; any other pipe is first stored in a file.
     """
+    if not isinstance(source, str | os.PathLike):
+        files = list(map(Path, source))
+        yield _with_levels(
+            images.ImageFiles(files, str(files[0]), input_fps or IMAGE_RATE, salvage)
+        )
+        return
     path, name = Path(source), str(source)
     with ExitStack() as cleanup:
         if name == "-" or path.is_fifo():

@@ -124,6 +124,7 @@ class VideoClip(Clip):
             pts, time_base, claimed_rate, 0 if self.damage else index.last_duration
         )
         self.rate, self.variable_rate = self._clock.rate, not self._clock.constant
+        self.timecode_rate = self.rate
         pts_per_field = abs(self.rate / claimed_rate - 2) < Fraction(1, 10)
         if self.interlaced and not pts_per_field:
             self.rate *= 2

@@ -35,6 +35,7 @@ class TrackOptions:
     schedule: Schedule
     audio: bool = True
     lossless: bool = False
+    keep_metadata: bool = False
 
 
 def _codec_name(stream: Any) -> str:

@@ -39,6 +39,8 @@ class Request:
     codec: str | None = None
     crf: float | None = None
     lossless: bool = False
+    profile: str | None = None
+    keep_metadata: bool = False
 
     def __post_init__(self) -> None:
         if self.codec:
