@@ -55,16 +55,16 @@ def open_clip(
                 pipe = cleanup.enter_context(path.open("rb"))
             head = pipe.read(len(y4m.MAGIC))
             if head == y4m.MAGIC and not rereadable:
-                yield PipedClip(head, pipe, name, salvage)
+                yield PipedClip(head, pipe, name, salvage, fields)
                 return
             path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="slowmo-"))) / "in"
             with path.open("wb") as copy:
                 copy.write(head)
                 shutil.copyfileobj(pipe, copy)
-        yield _with_levels(_open_path(path, name, input_fps or IMAGE_RATE, salvage))
+        yield _with_levels(_open_path(path, name, input_fps or IMAGE_RATE, salvage, fields))
 
 
-def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool) -> Clip:
+def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool, fields: str) -> Clip:
     if not path.exists():
         raise SlowmoError(f"{name} does not exist: check the path.")
     try:
@@ -84,7 +84,7 @@ def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool) -> Cl
     named_as_image = path.suffix.lower() in images.IMAGE_SUFFIXES
     if images.is_jpeg(head) and named_as_image:
         return images.ImageFiles([path], name, image_rate, salvage)
-    clip = VideoClip(path, name, salvage)
+    clip = VideoClip(path, name, salvage, fields)
     if clip.codec in _STILL_IMAGE_CODECS and named_as_image:
         return images.ImageFiles([path], name, image_rate, salvage)
     return clip

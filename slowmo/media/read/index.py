@@ -1,6 +1,7 @@
 """What one pass over a video file's packets shows, with no decoding."""
 
 from array import array
+from collections import Counter
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from av.container import InputContainer
 from av.stream import Stream
 
 from slowmo.media.read.demux import fraction, packets
+from slowmo.timeline import broadcast_rate
 
 
 class Keyframe(NamedTuple):
@@ -32,6 +34,7 @@ class Index:
     audio_start: Fraction | None = None
     audio_end: Fraction | None = None
     cut_short: bool = False
+    durations: "array[int]" = field(default_factory=lambda: array("q"))
 
     def note_cut_short(self) -> None:
         self.cut_short = True
@@ -61,6 +64,7 @@ def scan(container: InputContainer, stream: av.VideoStream, file_size: int) -> I
             index.keyframes.append(Keyframe(pts, number, packet.pos))
         if not packet.is_discard:
             index.pts.append(pts)
+            index.durations.append(packet.duration or 0)
             if latest is None or pts >= latest:
                 latest, index.last_duration = pts, packet.duration or 0
         number, last_byte = number + 1, (packet.pos or 0) + packet.size
@@ -89,4 +93,10 @@ def _generate_pts(index: Index, stream: av.VideoStream) -> None:
     """For raw streams, which have no pts, and MPEG files, in which only some frames have one."""
     step = 1 / ((fraction(stream.guessed_rate) or 25) * fraction(stream.time_base))
     start = stream.start_time or 0
+    lengths = Counter(index.durations).most_common(2)
+    (short, shorts), (long, longs) = min(lengths, default=(0, 0)), max(lengths, default=(0, 0))
+    if 1.4 * short < long < 1.6 * short and min(shorts, longs) > 0.4 * len(index.pts):
+        step = Fraction(sum(index.durations), len(index.pts))  # Soft telecine.
+        film = 1 / (broadcast_rate(24) * fraction(stream.time_base))
+        step = film if abs(step - film) * len(index.pts) < film else step
     index.pts = array("q", (start + round(n * step) for n in range(len(index.pts))))

@@ -1,5 +1,6 @@
 """Reading y4m from a pipe, frame by frame as it arrives."""
 
+from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain
@@ -9,8 +10,8 @@ from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
 from slowmo.media.clip import ENDS_EARLY, Clip, check_size
 from slowmo.media.pixels import Converter
-from slowmo.media.read.deinterlace import split_fields
 from slowmo.media.read.demux import fraction, open_container, packets
+from slowmo.media.read.fields import choose_scan_type
 from slowmo.media.read.sidedata import stream_info
 from slowmo.timeline import ONE, ZERO
 
@@ -31,7 +32,7 @@ class _Counted:
 class PipedClip(Clip):
     """Can be read only once."""
 
-    def __init__(self, head: bytes, pipe: BinaryIO, name: str, salvage: bool) -> None:
+    def __init__(self, head: bytes, pipe: BinaryIO, name: str, salvage: bool, fields: str) -> None:
         self.name, self.duration, self.salvage = name, None, salvage
         self._pipe = _Counted(head, pipe)
         self._container = open_container(cast(BinaryIO, self._pipe), name)
@@ -43,10 +44,20 @@ class PipedClip(Clip):
         first = next(decoded, None)
         if first is None:
             raise SlowmoError(f"{name} ended before its first frame: check what feeds the pipe.")
-        self._frames = chain([first], decoded)
         self.info = stream_info(first, pixel_aspect)
-        self.interlaced = first.interlaced_frame
-        self.rate = (2 if self.interlaced else 1) / self._interval
+        self._frames, self._seen = decoded, deque([first])
+        flagged, rate = first.interlaced_frame, 1 / self._interval
+        self._scan_type = choose_scan_type(fields, flagged, [self._opening()], self.info, rate)
+        self.notes += filter(None, [self._scan_type.note])
+        self.interlaced = self._scan_type.kind == "interlaced"
+        self.rate = rate * self._scan_type.rate_ratio
+
+    def _opening(self) -> Iterator[Any]:
+        """The first frames, which are kept to be read again."""
+        yield self._seen[0]
+        for frame in self._frames:
+            self._seen.append(frame)
+            yield frame
 
     def _decoded(self) -> Iterator[Any]:
         used = 0
@@ -59,8 +70,9 @@ class PipedClip(Clip):
 
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         step = self._interval
-        timed = ((frame, n * step, (n + 1) * step) for n, frame in enumerate(self._frames))
+        frames = chain((self._seen.popleft() for _ in range(len(self._seen))), self._frames)
+        timed = ((frame, n * step, (n + 1) * step) for n, frame in enumerate(frames))
         converter = Converter(self.info.form, self.info.width, self.info.height)
-        for frame, time, end in split_fields(timed, self.rate) if self.interlaced else timed:
+        for frame, time, end in self._scan_type.whole_frames(timed, converter, self.rate, ZERO):
             if end > start:
                 yield Frame(converter.planes(frame), self.info.form, time, end - time)

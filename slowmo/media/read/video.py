@@ -1,8 +1,9 @@
 """Reading a video file: its timing from an index of its packets, then decoding on demand."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -17,14 +18,17 @@ from PIL import Image
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
-from slowmo.media.clip import ENDS_EARLY, Clip, check_size, reading_image
+from slowmo.media.clip import ENDS_EARLY, Clip, StreamInfo, check_size, reading_image
 from slowmo.media.pixels import Converter
 from slowmo.media.read.crop import Crop, crop_of
-from slowmo.media.read.deinterlace import Timed, split_fields
+from slowmo.media.read.deinterlace import Timed
 from slowmo.media.read.demux import fraction, open_container, packets
+from slowmo.media.read.fields import TELECINE_NOTE, choose_scan_type
 from slowmo.media.read.index import Keyframe, scan
 from slowmo.media.read.sidedata import stream_info
 from slowmo.media.read.structure import find_damage
+from slowmo.media.read.telecine import CYCLE, FILM_FRAMES, film_clock
+from slowmo.media.timecode import converted
 from slowmo.timeline import ONE, ZERO, Clock
 
 AUDIO_OVERHANG_SECONDS = Fraction(1, 2)
@@ -71,8 +75,13 @@ def _plays(path: Path, codec: str) -> int:
     return 1 if count is None else count + (codec == "gif" and count > 0)
 
 
+def _timecode(owners: Iterable[Any]) -> str | None:
+    tags = (tag for owner in owners for tag in owner.metadata.items())
+    return next((value for key, value in tags if key.lower() == "timecode"), None)
+
+
 class VideoClip(Clip):
-    def __init__(self, path: Path, name: str, salvage: bool = False) -> None:
+    def __init__(self, path: Path, name: str, salvage: bool = False, fields: str = "auto") -> None:
         self.container, self.name, self.salvage = path, name, salvage
         self._path = path
         if damage := find_damage(path):
@@ -93,10 +102,11 @@ class VideoClip(Clip):
             pixel_aspect = fraction(stream.sample_aspect_ratio) or ONE
             flagged_interlaced = context.field_order in _INTERLACED_FIELD_ORDERS
             crop, is_animation = crop_of(stream), container.format.name in ("gif", "apng")
+            timecode = _timecode([stream, container, *container.streams.data])
             self._index = scan(container, stream, path.stat().st_size)
         if self._index.cut_short:
             self.note_damage(ENDS_EARLY)
-        with closing(self._decoded(None)) as decoded:
+        with closing(self._decoded(None, self.note_damage)) as decoded:
             first = next(decoded, None)
         if first is None or not self._index.pts:
             raise SlowmoError(f"{name} has no frame that can be decoded: check that it plays.")
@@ -107,12 +117,20 @@ class VideoClip(Clip):
         plays = _plays(path, self.codec) if is_animation else 0
         info = stream_info(first, pixel_aspect)
         self.info = replace(info, width=width, height=height, plays=plays)
-        self.interlaced = (first.interlaced_frame or flagged_interlaced) and first.height >= 8
-        self._set_clock(first, time_base, claimed_rate or Fraction(25))
+        claimed_rate = claimed_rate or Fraction(25)
+        self._clock = self._read_clock(first, time_base, claimed_rate)
+        if fields == "auto" and is_animation:
+            fields = "progressive"
+        self._set_rate(fields, first.interlaced_frame or flagged_interlaced, info, claimed_rate)
+        self._set_times()
+        rate = self.timecode_rate
+        self.timecode = timecode and converted(timecode, rate, -self._lead, rate)
         if self.codec == "gif" and all(frame.planes[-1].min() == 255 for frame in self):
             self.info = replace(self.info, form=replace(self.info.form, alpha=False))
 
-    def _set_clock(self, first: av.VideoFrame, time_base: Fraction, claimed_rate: Fraction) -> None:
+    def _read_clock(
+        self, first: av.VideoFrame, time_base: Fraction, claimed_rate: Fraction
+    ) -> Clock:
         index = self._index
         pts = index.pts
         if index.has_pts and first.pts is not None:
@@ -120,15 +138,35 @@ class VideoClip(Clip):
             pts = pts[min(bisect_left(pts, first.pts), len(pts) - 1) :]
         if max((b - a for a, b in pairwise(pts)), default=0) * time_base > _LONGEST_GAP_SECONDS:
             raise SlowmoError(f"{self.name} has damaged timestamps, hours apart: get a whole copy.")
-        self._clock = Clock.from_pts(
-            pts, time_base, claimed_rate, 0 if self.damage else index.last_duration
-        )
-        self.rate, self.variable_rate = self._clock.rate, not self._clock.constant
-        self.timecode_rate = self.rate
-        pts_per_field = abs(self.rate / claimed_rate - 2) < Fraction(1, 10)
-        if self.interlaced and not pts_per_field:
-            self.rate *= 2
-        video_start = pts[0] * time_base
+        last_duration = 0 if self.damage else index.last_duration
+        return Clock.from_pts(pts, time_base, claimed_rate, last_duration)
+
+    def _runs(self) -> Generator[Iterator[av.VideoFrame], None, None]:
+        """Frames from the start, and from keyframes further on. Damage is left for the reading."""
+        keyframes = self._index.keyframes
+        later = dict.fromkeys(keyframes[len(keyframes) * n // 3] for n in (1, 2) if keyframes)
+        for keyframe in [None, *(each for each in later if each.number)]:
+            with closing(self._decoded(keyframe, lambda damage: None)) as frames:
+                yield frames
+
+    def _set_rate(self, fields: str, flagged: bool, coded: StreamInfo, claimed: Fraction) -> None:
+        if fields in ("auto", "telecine") and (film := film_clock(self._clock)):
+            self._clock, fields = film, "progressive"
+            self.notes.append(f"{TELECINE_NOTE}.")
+            self.timecode_rate = film.rate * CYCLE / FILM_FRAMES
+        else:
+            self.timecode_rate = self._clock.rate
+        rate, self.variable_rate = self._clock.rate, not self._clock.constant
+        with closing(self._runs()) as runs:
+            self._scan_type = choose_scan_type(fields, flagged, runs, coded, rate)
+        self.notes += filter(None, [self._scan_type.note])
+        self.interlaced = self._scan_type.kind == "interlaced"
+        if self.interlaced and abs(rate / claimed - 2) < Fraction(1, 10):  # A pts for each field.
+            rate = self.timecode_rate = rate / 2
+        self.rate = rate * self._scan_type.rate_ratio
+
+    def _set_times(self) -> None:
+        index, video_start = self._index, self._clock.pts[0] * self._clock.time_base
         lead = ZERO if index.audio_start is None else video_start - index.audio_start
         leads = AUDIO_OVERHANG_SECONDS < lead < _LONGEST_GAP_SECONDS
         self._lead = round(lead * self.rate) / self.rate if leads else ZERO
@@ -165,7 +203,9 @@ class VideoClip(Clip):
         with self._opened() as (container, stream):
             yield stream, islice(packets(container, [stream]), keyframe and keyframe.number, None)
 
-    def _decoded(self, keyframe: Keyframe | None) -> Generator[av.VideoFrame, None, None]:
+    def _decoded(
+        self, keyframe: Keyframe | None, on_damage: Callable[[str], None]
+    ) -> Generator[av.VideoFrame, None, None]:
         with self._reading(keyframe) as (stream, source):
             decoder = self._decoder(stream)
             started = False
@@ -175,12 +215,12 @@ class VideoClip(Clip):
                 except av.FFmpegError:
                     # Packets before the first keyframe are ordinary in a broadcast recording.
                     if started or packet is None or packet.is_keyframe:
-                        self.note_damage("has damaged frames")
+                        on_damage("has damaged frames")
                     continue
                 for frame in frames:
                     started = True
                     if frame.is_corrupt:
-                        self.note_damage("has damaged frames")
+                        on_damage("has damaged frames")
                     yield frame
 
     def _keyframe_before(self, start: Fraction) -> Keyframe | None:
@@ -195,7 +235,7 @@ class VideoClip(Clip):
         clock, pts = self._clock, self._clock.pts
         held: tuple[av.VideoFrame, Fraction] | None = None
         position = -1
-        for frame in self._decoded(self._keyframe_before(start)):
+        for frame in self._decoded(self._keyframe_before(start), self.note_damage):
             position += 1
             if self._index.has_pts and frame.pts is not None:
                 position = max(position, bisect_left(pts, frame.pts))
@@ -210,6 +250,7 @@ class VideoClip(Clip):
 
     def rewind(self, time: Fraction, count: int) -> Fraction:
         clock = self._clock
+        count = max(count, math.ceil(count / self._scan_type.rate_ratio))
         position = bisect_left(clock.pts, (time + self.origin) / clock.time_base) - count - 1
         if position < 0:
             return super().rewind(ZERO, -position)
@@ -218,10 +259,11 @@ class VideoClip(Clip):
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
         form = self.info.form
         converter = Converter(form, *self._coded_size)
-        timed = self._timed(start)
-        if self.interlaced:
-            timed = split_fields(((converter(f), time, end) for f, time, end in timed), self.rate)
-        for frame, time, end in timed:
+        history = self._scan_type.history
+        timed = self._timed(self.rewind(start, history) if history else start)
+        for frame, time, end in self._scan_type.whole_frames(
+            timed, converter, self.rate, self._lead
+        ):
             if end > start:
                 planes = self._crop.planes(converter.planes(frame), form)
                 yield Frame(planes, form, time, end - time)
