@@ -8,8 +8,8 @@ from timing import seconds_per_call
 from slowmo.frame import Frame
 from slowmo.model.engine import EncodedFrame, Engine
 from slowmo.render.alpha import warpable
+from slowmo.render.matching import sample_range
 from slowmo.render.parallel import in_parallel, worker_count
-from slowmo.render.shots import sample_range
 from slowmo.render.view import rgb_view
 
 FRAMES_NEEDED = 4

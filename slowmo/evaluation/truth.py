@@ -17,7 +17,7 @@ from slowmo.media.maps import DEPTH_SUFFIXES, FLOW_SUFFIXES, read_depth, read_fl
 from slowmo.metrics import depth_errors, flow_errors
 from slowmo.model.engine import Engine
 from slowmo.model.ops.warp import resize, resize_flow
-from slowmo.render.shots import prepare
+from slowmo.render.matching import prepare
 from slowmo.training.depth.learn import learn_depth, load_intrinsics, small_picture
 from slowmo.training.depth.parallax import NoDepthError
 from slowmo.training.trainer import TrainingSchedule
@@ -72,7 +72,7 @@ def score_flow(
         true = _fitting(true, path, last, np.isfinite(true).all(2))
         found = {"no motion": np.zeros_like(true)}
         for name, engine in engines.items():
-            pair = engine.match(prepare(engine, recent[0]).still, prepare(engine, last).still)
+            pair = engine.match(prepare(engine, recent[0]).encoded, prepare(engine, last).encoded)
             flow = resize_flow(engine.final_flow(pair)[:1], true.shape[:2])
             found[name] = flow[0].permute(1, 2, 0).cpu().numpy()
         rows.append({name: flow_errors(flow, true) for name, flow in found.items()})

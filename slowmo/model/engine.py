@@ -37,11 +37,12 @@ class Engine:
             raise UsageError(f"There is no quality '{quality}': choose {', '.join(QUALITIES)}.")
         self.quality = quality
         self.network = (model if isinstance(model, Network) else checkpoint.load(model)).eval()
+        self.is_ours = self.network.architecture == "slowmo"
+        """Other networks run as their authors run them, with none of our layers."""
         fixed = isinstance(device, Mode)
         self.may_use_cpu = isinstance(device, str) and is_auto(device)
         if isinstance(device, str):
-            ours = self.network.architecture == "slowmo"
-            wanted = fastest_mode(choose_device(device), precision, ours)
+            wanted = fastest_mode(choose_device(device), precision, self.is_ours)
             device = INFERENCE.verified(wanted, self.may_use_cpu)
         self._executor = Executor(self.network, quality, device, fixed, self.may_use_cpu)
         self._run = self._executor.run
@@ -79,6 +80,10 @@ class Engine:
     def match(self, first: EncodedFrame, second: EncodedFrame) -> Pair:
         """Once per pair: find the motion."""
         return self._run(Stages.match, first.planes, first, second)
+
+    def warp(self, maps: Tensor, flow: Tensor) -> Tensor:
+        """C x H x W, read where a 2 x h x w flow ends. All three are on the CPU."""
+        return self._run(Stages.warp, maps, maps, flow)
 
     def final_flow(self, pair: Pair) -> Tensor:
         """2 x 2 x h x w: forward and backward, finer and truer than the pair's own `flow`."""

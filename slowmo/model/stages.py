@@ -13,7 +13,7 @@ from slowmo.model.cuda_graphs import Graphed, Result, on_host
 from slowmo.model.network import Features, Motion, Neighbour, Network
 from slowmo.model.ops.compose import Source
 from slowmo.model.ops.planes import SampleRange, as_sources, compose_planes
-from slowmo.model.ops.warp import resize_flow
+from slowmo.model.ops.warp import resize_flow, warp
 from slowmo.model.slowmonet.blocks import CELL
 from slowmo.model.slowmonet.trajectories import continuation
 
@@ -92,6 +92,9 @@ class Stages:
         flow = resize_flow(flow.float(), grid)
         return Pair(first.planes, second.planes, first.sample_range, motion, flow)
 
+    def warp(self, maps: Tensor, flow: Tensor) -> Tensor:
+        return warp(maps[None].to(self.device), flow[None].to(self.device))[0].cpu()
+
     def final_flow(self, motion: Motion) -> Tensor:
         return self.network.final_flow(motion, self.quality)
 
@@ -100,7 +103,7 @@ class Stages:
         return replace(pair, motion=self._accelerate(pair.motion, *neighbours))
 
     def sources(self, pair: Pair) -> Sources:
-        return self._sources(pair.first, pair.second)
+        return self._sources(pair.sample_range, pair.first, pair.second)
 
     def paint(self, plan: Pair, sources: Sources, t: float) -> list[Tensor]:
         if t <= 1:
@@ -109,8 +112,8 @@ class Stages:
         last, sampling = sources[1], self.network.sampling
         return on_host(compose_planes(last, last, flow_t, sampling, plan.sample_range))
 
-    def _as_sources(self, *frames: Planes) -> Sources:
-        return [as_sources(planes, self.network.sampling) for planes in frames]
+    def _as_sources(self, sample_range: SampleRange, *frames: Planes) -> Sources:
+        return [as_sources(planes, self.network.sampling, sample_range) for planes in frames]
 
     def _between(
         self, sources: Sources, sample_range: SampleRange, motion: Motion, t: Tensor

@@ -3,7 +3,7 @@
 A cut is a pair whose detail the flow can't explain, and for which nothing else accounts.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 import torch
@@ -18,7 +18,8 @@ _PATCH = 7
 _UNCHANGED = 0.015
 """Differences below this fraction of the full scale are noise."""
 _LEAST_CHANGE = 0.01
-_FAINT_CONTRAST = 0.03
+_FAINT_CONTRAST, _USUAL_CONTRAST = 0.03, 0.1
+_JUMP_AREA, _JUMP_RATIO = 0.035, 4
 _NOTHING_EXPLAINED, _WELL_EXPLAINED = 0.04, 0.2
 _ALIGNED = 20
 """In standard deviations. Unrelated pictures reach about 8 by chance."""
@@ -61,6 +62,10 @@ class PairFeatures:
     aligned: bool = True
     """Whether one shift of the whole picture fits, as in a whip pan. Not tested if explained."""
     colours: tuple[ColourStats, ...] = field(default=(), repr=False)
+    change: float = 0.0
+    """The mean difference between the pictures."""
+    localised: bool = False
+    """Whether a large thing changes plainly while much of the picture stays as it is."""
 
     @property
     def tone_change(self) -> Tensor:
@@ -94,12 +99,20 @@ def measure_pair(first: Tensor, second: Tensor, flow: Tensor) -> PairFeatures:
     """From two thumbnails, and the forward and backward flow between them."""
     colours = ColourStats.of(first), ColourStats.of(second)
     difference = (first - second).abs().amax(0)[None, None]
-    if difference.mean() < _LEAST_CHANGE:
-        return PairFeatures(colours=colours)
+    plain, steady = (float(each.float().mean()) for each in (difference > 0.1, difference < 0.03))
+    features = PairFeatures(
+        colours=colours,
+        change=float(difference.mean()),
+        localised=plain > _JUMP_AREA and steady > 0.4,
+    )
+    if features.change < _LEAST_CHANGE:
+        return features
     grey = torch.stack([first, second]).mean(1, keepdim=True)
     contrast = torch.stack([stats.tone[3] for stats in colours]).view(2, 1, 1, 1)
     detail = (grey - _local_mean(grey)) / (contrast + 0.004)
-    unchanged = _solid((difference < _UNCHANGED).float())
+    unchanged = _solid(
+        (difference < _UNCHANGED * min(1, float(contrast.max()) / _USUAL_CONTRAST)).float()
+    )
     has_overlays = 0.01 < float(unchanged.mean()) < 0.75
     if has_overlays:
         # Black bars, logos and captions outlast a cut, so leave out all that is near them.
@@ -115,9 +128,9 @@ def measure_pair(first: Tensor, second: Tensor, flow: Tensor) -> PairFeatures:
     weight = own_power / (own_power + 0.005)
     explained = float((weight * (alike & consistent)).sum() / (weight.sum() + 1e-6))
     if explained >= _WELL_EXPLAINED:
-        return PairFeatures(explained, colours=colours)
+        return replace(features, explained=explained)
     aligned = _is_aligned(detail / (own_power + 0.005).sqrt(), has_overlays)
-    return PairFeatures(explained, aligned, colours)
+    return replace(features, explained=explained, aligned=aligned)
 
 
 def _solid(mask: Tensor) -> Tensor:
@@ -136,11 +149,18 @@ def _is_flash(into: PairFeatures | None, out: PairFeatures | None) -> bool:
 
 def _is_fade(own: PairFeatures, neighbours: list[PairFeatures]) -> bool:
     """Whether the light changes by a like step next door, and is faint or foils the flow there."""
-    faint = min(float(stats.tone[3]) for stats in own.colours) < _FAINT_CONTRAST
-    step = own.tone_change
+    contrast, step = min(float(stats.tone[3]) for stats in own.colours), own.tone_change
+    # A dark or foggy pan is faint too, but its tone drifts by little of its contrast.
+    faint = contrast < min(_FAINT_CONTRAST, 4 * float(step.abs().max()))
     alike = [n for n in neighbours if n.tone_change @ step > 0.4 * (step @ step)]
     steep = bool(step[:3].abs().min() > _FLASH_BRIGHTNESS)
     return any(faint or (steep and n.explained < _WELL_EXPLAINED) for n in alike)
+
+
+def _is_jump(own: PairFeatures, neighbours: list[PairFeatures]) -> bool:
+    """Whether the subject leaps in front of a background that stays, as where a pause was cut."""
+    usual = max((neighbour.change for neighbour in neighbours), default=0.0)
+    return own.localised and 0 < _JUMP_RATIO * usual < own.change
 
 
 def classify(
@@ -148,6 +168,8 @@ def classify(
 ) -> Transition:
     neighbours = [neighbour for neighbour in (before, after) if neighbour is not None]
     usual = min((neighbour.explained for neighbour in neighbours), default=0.0)
+    if len(neighbours) == 2 and _is_jump(own, neighbours):
+        return Transition.CUT
     if own.explained >= min(max(_NOTHING_EXPLAINED, 0.3 * usual), _WELL_EXPLAINED):
         return Transition.MOTION
     if _is_flash(before, own) or _is_flash(own, after) or _is_fade(own, neighbours):

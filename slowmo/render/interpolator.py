@@ -14,8 +14,7 @@ from slowmo.frame import Frame, measured_format
 from slowmo.model.engine import Engine
 from slowmo.paths import Location
 from slowmo.render.alpha import from_warpable
-from slowmo.render.missing import painter
-from slowmo.render.shots import prepare
+from slowmo.render.layering import between_frames
 
 Image = TypeVar("Image", np.ndarray, Tensor)
 Layout = Literal["HWC", "CHW"] | None
@@ -72,8 +71,7 @@ class Interpolator:
             frames, engine = [Frame.from_array(array) for array in arrays], self.engine
             form = measured_format(frames) if frames[0].form.bits > 8 else frames[0].form
             engine.expect(frames[0].height * frames[0].width * (len(inside) + 2))
-            stills = [prepare(engine, replace(frame, form=form)).still for frame in frames]
-            paint = painter(engine, engine.plan(engine.match(*stills)))
+            paint = between_frames(engine, *(replace(frame, form=form) for frame in frames))
         for t in times:
             yield ends[t] if t in ends else Frame(from_warpable(paint(t), form), form).to_array()
 

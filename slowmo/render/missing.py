@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.engine import Engine, Pair
+from slowmo.render.layers.masks import inpaint
 
 _MARKS = ((math.nan, torch.isnan), (math.inf, torch.isposinf), (-math.inf, torch.isneginf))
 _TRACE = 0.02
@@ -32,19 +32,9 @@ def _gaps(first: list[Tensor], second: list[Tensor]) -> Iterator[_Gap]:
                 yield gap
 
 
-def _filled(plane: Tensor) -> Tensor:
-    """Each gap takes the mean of the nearest samples, found by halving the plane."""
-    known = plane.isfinite()
-    if known.all() or not known.any():
-        return plane
-    stack = torch.stack([plane.where(known, 0), known.float()])
-    total, weight = F.avg_pool2d(stack, 2, ceil_mode=True)
-    around = F.interpolate(_filled(total / weight)[None, None], plane.shape, mode="bilinear")
-    return plane.where(known, around[0, 0])
-
-
 def _complete(planes: list[Tensor], others: list[Tensor]) -> list[Tensor]:
-    return [_filled(a if a.isfinite().any() else b) for a, b in zip(planes, others, strict=True)]
+    planes = [a if a.isfinite().any() else b for a, b in zip(planes, others, strict=True)]
+    return [inpaint(plane[None], plane.isfinite())[0] for plane in planes]
 
 
 def painter(engine: Engine, pair: Pair) -> Callable[[float], list[Tensor]]:

@@ -1,24 +1,24 @@
 """The source as spans from one picture to the next, each with its motion or the reason for none."""
 
+from bisect import bisect
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from torch import Tensor
+import numpy as np
 
-from slowmo.frame import Frame, PixelFormat
-from slowmo.model.engine import EncodedFrame, Engine, Pair
-from slowmo.model.ops.planes import SampleRange
+from slowmo.frame import Frame
+from slowmo.model.engine import Engine, Pair
 from slowmo.render import cadence, cuts, repeats
-from slowmo.render.alpha import warpable
+from slowmo.render.layers.letterbox import picture_box
+from slowmo.render.matching import Match, Prepared, match, prepare
 from slowmo.render.parallel import MATCHING_COST, in_parallel, worker_count
 from slowmo.render.repeats import ComparedFrame
-from slowmo.render.view import rgb_view
 from slowmo.runtime.windows import Window, peek, windows
 
-_CONTEXT_PICTURES = cadence.REACH + 4
+_CONTEXT_PICTURES = cadence.REACH + 6
 CONTEXT_FRAMES = (_CONTEXT_PICTURES + 2) * (repeats.MOST_REPEATS + 1) + repeats.CADENCE_FRAMES
 """No output frame depends on a source frame further from it than this."""
 
@@ -33,6 +33,13 @@ class Analysis:
     repeats: bool = True
     loop_points: Collection[Fraction] = ()
     """Times of frames that never start a new shot."""
+    cut_times: Collection[Fraction] | None = None
+    """Exactly these cuts, each at the nearest frame, in place of those that would be found."""
+    overlays: bool = True
+    mask: np.ndarray | None = None
+    """Bool, of the frames' size: what is always kept still."""
+    hold_ends: bool = False
+    """Whether a shot's last frame always stands still."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Span:
     end: Fraction
     """These are the frame's own, unless an uneven cadence of repeats was evened out."""
     repeats: tuple[Fraction, ...] = ()
-    pair: Pair | None = None
+    match: Match | None = None
     """None where nothing moves, in a dissolve, at a cut and at the end."""
     following: Frame | None = None
     """The next picture, unless it is the same or starts another shot."""
@@ -57,6 +64,26 @@ class Span:
     def duration(self) -> Fraction:
         return self.end - self.start
 
+    @property
+    def pair(self) -> Pair | None:
+        return self.match and self.match.pair
+
+    @property
+    def confidence(self) -> float:
+        """From 0 to 1: how well the motion explains the two pictures."""
+        if self.match is None:
+            return self.features.explained if self.following else 1.0
+        return self.match.confidence
+
+
+class FrameOrigin(NamedTuple):
+    """Where an output frame comes from."""
+
+    index: int  # type: ignore[assignment]
+    source_time: Fraction
+    kind: Literal["source", "new", "held"]
+    confidence: float
+
 
 @dataclass
 class Findings:
@@ -64,6 +91,8 @@ class Findings:
 
     cuts: list[Fraction] = field(default_factory=list)
     repeats: list[Fraction] = field(default_factory=list)
+    frames: list[FrameOrigin] | None = None
+    """If it is a list, each output frame is added to it."""
 
     def note(self, span: Span) -> None:
         self.repeats += span.repeats
@@ -71,23 +100,7 @@ class Findings:
             self.cuts.append(span.frame.end)
 
 
-class Prepared(NamedTuple):
-    still: EncodedFrame
-    thumbnail: Tensor
-
-
 _Ready = tuple[ComparedFrame, Prepared | None]
-
-
-def sample_range(form: PixelFormat) -> SampleRange:
-    return SampleRange(form.peak, form.family == "rgb" and not form.alpha)
-
-
-def prepare(engine: Engine, frame: Frame) -> Prepared:
-    view = rgb_view(frame, engine.view_size(frame.height, frame.width))
-    # An enlarged picture is smooth, and so would fit another shot by chance.
-    thumbnail = cuts.thumbnail_of(rgb_view(frame) if view.shape[2] > frame.width else view)
-    return Prepared(engine.prepare(warpable(frame), view, sample_range(frame.form)), thumbnail)
 
 
 def _skip_to(frames: Iterable[ComparedFrame], start: Fraction) -> Iterator[ComparedFrame]:
@@ -107,11 +120,15 @@ def _moved(current: ComparedFrame) -> bool:
     return not (current.faint or current.identical)
 
 
-def _matched(engine: Engine, frames: Iterable[ComparedFrame], find_cuts: bool) -> Iterator[Span]:
+def _matched(
+    engine: Engine, frames: Iterable[ComparedFrame], find_cuts: bool, crop: bool
+) -> Iterator[Span]:
     def prepared(window: Window[ComparedFrame]) -> _Ready:
         before, current, after = window
         needed = (before and _moved(current)) or (after and _moved(after[0]))
-        return current, prepare(engine, current.frame) if needed else None
+        if not needed:
+            return current, None
+        return current, prepare(engine, current.frame, picture_box(current.frame) if crop else None)
 
     def spanned(window: Window[_Ready]) -> Span:
         _, (current, first), after = window
@@ -124,27 +141,37 @@ def _matched(engine: Engine, frames: Iterable[ComparedFrame], find_cuts: bool) -
         if following.faint:
             return span
         assert first and second
-        pair, features = engine.match(first.still, second.still), span.features
+        if first.view.box != second.view.box:
+            first, second = prepare(engine, frame), prepare(engine, following.frame)
+        found, features = match(engine, first, second), span.features
         if find_cuts:
-            features = cuts.measure_pair(first.thumbnail, second.thumbnail, pair.flow)
-        return replace(span, pair=pair, features=features)
+            thumbnails = (cuts.thumbnail_of(view.rgb) for view in (found.first, found.second))
+            features = cuts.measure_pair(*thumbnails, flow=found.flow)
+        return replace(span, match=found, features=features)
 
     opening, frames = peek(frames)
     workers = worker_count(engine, opening.frame, MATCHING_COST) if opening else 1
     ready = in_parallel(prepared, windows(frames, 1), workers)
-    yield from in_parallel(spanned, windows(ready, 1), workers)
+    yield from in_parallel(spanned, windows(ready, 0, 1), workers)
 
 
-def _with_cuts(spans: Iterable[Span], loop_points: Collection[Fraction]) -> Iterator[Span]:
+def _with_cuts(spans: Iterable[Span], analysis: Analysis) -> Iterator[Span]:
+    listed = sorted(analysis.cut_times or ())
     for before, span, after in windows(spans, 1):
         earlier, later = (
             next((s.features for s in x if not s.last), None) for x in (before, after)
         )
         transition = cuts.classify(earlier, span.features, later)
+        if analysis.cut_times is not None and not span.last:
+            nearest = span.frame.time + span.duration / 2, span.end + after[0].duration / 2
+            if bisect(listed, nearest[0]) < bisect(listed, nearest[1]):
+                transition = cuts.Transition.CUT
+            elif transition is cuts.Transition.CUT:
+                transition = cuts.Transition.MOTION
         if transition is cuts.Transition.DISSOLVE:
-            span = replace(span, pair=None)
-        elif transition is cuts.Transition.CUT and span.end not in loop_points:
-            span = replace(span, pair=None, following=None, cut=True)
+            span = replace(span, match=None)
+        elif transition is cuts.Transition.CUT and span.end not in analysis.loop_points:
+            span = replace(span, match=None, following=None, cut=True)
         yield span
 
 
@@ -153,7 +180,7 @@ def _with_even_cadence(spans: Iterable[Span]) -> Iterator[Span]:
 
     def measured(span: Span) -> cadence.Interval:
         waiting.append(span)
-        distance = None if span.pair is None else float(span.pair.flow.abs().mean())
+        distance = None if span.match is None else float(span.match.flow.abs().mean())
         return cadence.Interval(span.duration, distance, bool(span.repeats))
 
     shift = Fraction(0)
@@ -164,19 +191,26 @@ def _with_even_cadence(spans: Iterable[Span]) -> Iterator[Span]:
 
 
 def spans(
-    engine: Engine, frames: Iterable[Frame], analysis: Analysis, start: Fraction = Fraction(0)
+    engine: Engine,
+    frames: Iterable[Frame],
+    analysis: Analysis,
+    start: Fraction = Fraction(0),
+    crop: bool = False,
 ) -> Iterator[Span]:
-    """Spans from a little before `start`. Those from `start` on are the same whatever it is."""
+    """Spans from a little before `start`. Those from `start` on are the same whatever it is.
+
+    With `crop`, pairs hold only the picture inside any black bars.
+    """
     distinct = repeats.distinct_frames(frames, analysis.rate, analysis.repeats)
-    found = _matched(engine, _skip_to(distinct, start), analysis.cuts)
-    if analysis.cuts:
-        found = _with_cuts(found, analysis.loop_points)
+    found = _matched(engine, _skip_to(distinct, start), analysis.cuts, crop)
+    if analysis.cuts or analysis.cut_times:
+        found = _with_cuts(found, analysis)
     return _with_even_cadence(found) if analysis.repeats else found
 
 
 def analyse(engine: Engine, frames: Iterable[Frame], analysis: Analysis) -> Findings:
     """Find cuts and repeats without making any frames."""
     findings = Findings()
-    for span in spans(engine, frames, analysis):
+    for span in spans(engine, frames, analysis, crop=engine.is_ours):
         findings.note(span)
     return findings

@@ -11,11 +11,12 @@ from torch import Tensor
 from slowmo.frame import Frame
 from slowmo.model.engine import Engine
 from slowmo.render.alpha import from_warpable, warpable
+from slowmo.render.layering import layered
 from slowmo.render.memory import trimming
-from slowmo.render.missing import painter
+from slowmo.render.painting import Layers, Neighbour, painter
 from slowmo.render.parallel import in_parallel, worker_count
-from slowmo.render.shots import Analysis, Findings, Span, spans
-from slowmo.runtime.windows import peek, windows
+from slowmo.render.shots import Analysis, Findings, FrameOrigin, Span, spans
+from slowmo.runtime.windows import Window, peek, windows
 from slowmo.timeline import Schedule
 
 _LONGEST_EXTRAPOLATION = Fraction(8, 5)
@@ -23,6 +24,7 @@ _LONGEST_EXTRAPOLATION = Fraction(8, 5)
 
 
 _Synthesis = Callable[[], Sequence[Tensor]]
+_Layered = tuple[Span, Layers | None]
 
 
 class _Sample(NamedTuple):
@@ -40,17 +42,27 @@ def _faded(ends: Sequence[tuple[Tensor, Tensor]], t: float) -> Sequence[Tensor]:
 
 
 def _synthesis(
-    engine: Engine, before: Span | None, span: Span, after: Span | None, times: list[Fraction]
+    engine: Engine, window: Window[_Layered], times: list[Fraction], hold_ends: bool
 ) -> Iterator[_Synthesis | None]:
     """What makes the planes at each time in a span; None where its own frame is the answer."""
+    before, (span, layers), after = window
     elapsed = [time - span.start for time in times if time > span.start]
     yield from [None] * (len(times) - len(elapsed))
     if not elapsed:
         return
-    if span.pair is not None:  # Motion: warp along trajectories that the neighbouring pairs bend.
-        pairs = [n.pair if n else None for n in (before, after)]
-        lengths = [float(n.duration / span.duration) if n else 1.0 for n in (before, after)]
-        paint = painter(engine, engine.plan(span.pair, pairs[0], pairs[1], lengths[0], lengths[1]))
+    if layers and span.following:  # Motion: warp along paths that the neighbouring pairs bend.
+        sides = (
+            next(
+                (
+                    Neighbour(its, float(other.duration / span.duration))
+                    for other, its in side
+                    if its
+                ),
+                None,
+            )
+            for side in (before, after)
+        )
+        paint = painter(engine, layers, (span.frame, span.following), *sides)
         for time in elapsed:
             yield partial(paint, float(time / span.duration))
     elif span.following is not None:  # No usable motion: cross-fade.
@@ -59,30 +71,38 @@ def _synthesis(
             yield partial(_faded, ends, float(time / span.duration))
     elif (
         (span.cut or span.last)
-        and before is not None
-        and before.pair is not None
-        and span.duration <= _LONGEST_EXTRAPOLATION * before.duration
+        and not hold_ends
+        and before
+        and (leading := before[0][1])
+        and span.duration <= _LONGEST_EXTRAPOLATION * (step := before[0][0].duration)
+        and leading.can_extrapolate
     ):  # A shot's last frame: extrapolate the motion that led to it.
-        onward = [1 + float(min(time, span.duration) / before.duration) for time in elapsed]
-        paint = painter(engine, before.pair)
-        yield from (partial(paint, t) for t in onward)
+        paint = painter(engine, leading, (span.frame, span.frame))
+        yield from (partial(paint, 1 + float(min(t, span.duration) / step)) for t in elapsed)
     else:
         yield from [None] * len(elapsed)
 
 
+def _origin(index: int, time: Fraction, span: Span, is_new: bool) -> FrameOrigin:
+    if is_new:
+        return FrameOrigin(index, time, "new", span.confidence)
+    return FrameOrigin(index, time, "source" if time == span.start else "held", 1.0)
+
+
 def _tasks(
     engine: Engine,
-    source: Iterable[Span],
+    source: Iterable[_Layered],
     schedule: Schedule,
     indices: Iterator[int],
+    analysis: Analysis,
     findings: Findings,
 ) -> Iterator[tuple[_Sample, _Synthesis | None]]:
     """Each sample that the output frames need, in order, with the call that makes its planes."""
     wanted = ((index, time) for index in indices for time in schedule.moments(index))
     upcoming = next(wanted, None)
     shot, begun = 0, False
-    for before, span, after in windows(source, 1):
-        due = []
+    for window in windows(source, 1):
+        due, (span, _) = [], window[1]
         total = schedule.frames_until(span.end) if span.last else 0
         while upcoming and (upcoming[0] < total if span.last else upcoming[1] < span.end):
             due.append(upcoming)
@@ -90,9 +110,14 @@ def _tasks(
         begun = begun or bool(due)
         if begun:
             findings.note(span)
-        times = [time for _, time in due]
-        calls = _synthesis(engine, next(iter(before), None), span, next(iter(after), None), times)
-        for (index, _), call in zip(due, calls, strict=True):
+        calls = _synthesis(engine, window, [time for _, time in due], analysis.hold_ends)
+        for (index, time), call in zip(due, calls, strict=True):
+            if findings.frames is not None and time == schedule.time_map.source_time(
+                index / schedule.rate
+            ):
+                findings.frames.append(
+                    _origin(index, time, span, bool(call) or schedule.samples > 1)
+                )
             yield _Sample(index, shot, span.frame), call
         if upcoming is None:
             return
@@ -139,9 +164,12 @@ def render(
     They are the same for any `first`, if `frames` starts at the clip's start or at least
     `shots.CONTEXT_FRAMES` before them. Cuts and repeats are added to `findings` on the way.
     """
-    source = spans(engine, frames, analysis, schedule.moments(first)[0])
+    found = spans(engine, frames, analysis, schedule.moments(first)[0], crop=engine.is_ours)
+    source = layered(engine, found, analysis)
     indices = schedule.indices(first, stop)
-    opening, tasks = peek(_tasks(engine, source, schedule, indices, findings or Findings()))
+    opening, tasks = peek(
+        _tasks(engine, source, schedule, indices, analysis, findings or Findings())
+    )
     workers = worker_count(engine, opening[0].source) if opening else 1
     samples = trimming(in_parallel(_run, tasks, workers))
     for index, group in groupby(samples, lambda sample: sample.frame_index):

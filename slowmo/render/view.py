@@ -1,6 +1,8 @@
 """The small, normalised RGB picture in which motion is found. It never reaches the output."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +22,53 @@ _LUMA_WEIGHTS = {
 _BT601_WEIGHTS = (0.299, 0.114)
 _BACKDROP = (0.3, 0.55, 0.45)
 """What shows through transparency: a colour that black, white and grey all stand out from."""
+
+
+class Box(NamedTuple):
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    def scaled(self, old: "Box", new: "Box", steps: Sequence[int] = (1, 1)) -> "Box":
+        """On another grid over the same picture, in whole steps across and down."""
+        down, across = new.bottom / old.bottom / steps[1], new.right / old.right / steps[0]
+        rows = (min(new.bottom, steps[1] * int(edge * down + 0.5)) for edge in self[:2])
+        return Box(
+            *rows, *(min(new.right, steps[0] * int(edge * across + 0.5)) for edge in self[2:])
+        )
+
+    def slices(self, shape: Sequence[int] = (), whole: "Box | None" = None) -> tuple[slice, slice]:
+        """Into an array of `shape` that covers `whole`, or else into one on the box's own grid."""
+        box = self if whole is None else self.scaled(whole, Box(0, shape[0], 0, shape[1]))
+        return slice(box.top, box.bottom), slice(box.left, box.right)
+
+    def crop(self, frame: Frame) -> Frame:
+        whole = Box(0, frame.height, 0, frame.width)
+        return frame.with_planes(p[self.slices(p.shape, whole)] for p in frame.planes)
+
+    def paste(self, part: Frame, frame: Frame) -> Frame:
+        pasted = frame.with_planes(plane.copy() for plane in frame.planes)
+        for target, plane in zip(self.crop(pasted).planes, part.planes, strict=True):
+            target[:] = plane
+        return pasted
+
+
+class View(NamedTuple):
+    """A frame's picture, as it is warped and as it is analysed."""
+
+    frame: Frame
+    box: Box
+    """Where it lies in the frame that it was cropped from."""
+    planes: list[Tensor]
+    rgb: Tensor
+    grey: Tensor
+
+    @property
+    def scale(self) -> float:
+        """The planes' values that span the view's 0 to 1."""
+        black, white, _ = self.frame.form.levels
+        return (white - black) * self.frame.form.peak if self.frame.form.peak else 1.0
 
 
 def tensor(plane: np.ndarray) -> Tensor:

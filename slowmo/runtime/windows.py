@@ -16,13 +16,14 @@ def peek(items: Iterable[Item]) -> tuple[Item | None, Iterator[Item]]:
     return first, rest if first is None else chain([first], rest)
 
 
-def windows(items: Iterable[Item], reach: int) -> Iterator[Window[Item]]:
-    """Each item with up to `reach` of those before it and after it, nearest first."""
-    held: deque[Item | None] = deque([None] * 2 * reach, maxlen=2 * reach + 1)
-    for newest in chain(items, repeat(None, reach)):
+def windows(items: Iterable[Item], behind: int, ahead: int | None = None) -> Iterator[Window[Item]]:
+    """Each item with some of those before it and, by default as many, after it; nearest first."""
+    ahead = behind if ahead is None else ahead
+    held: deque[Item | None] = deque([None] * (behind + ahead), maxlen=behind + ahead + 1)
+    for newest in chain(items, repeat(None, ahead)):
         held.append(newest)
-        centre = held[reach]
+        centre = held[behind]
         if centre is not None:
-            before = [item for n in range(reach) if (item := held[reach - 1 - n]) is not None]
-            after = [item for n in range(reach) if (item := held[reach + 1 + n]) is not None]
+            before = [item for n in range(behind) if (item := held[behind - 1 - n]) is not None]
+            after = [item for n in range(ahead) if (item := held[behind + 1 + n]) is not None]
             yield before, centre, after

@@ -13,6 +13,8 @@ from slowmo.model.ops.warp import resize, resize_flow, warp
 class Source(NamedTuple):
     pixels: Tensor
     spline: Tensor | None = None
+    detail: Tensor | None = None
+    """How much grain each block has, if new frames are to keep it."""
 
 
 class Sampling(NamedTuple):

@@ -9,6 +9,7 @@ from torch import Tensor
 from slowmo.model.kernels import has_kernel
 from slowmo.model.ops.boundaries import has_boundaries, with_boundaries
 from slowmo.model.ops.compose import Sampling, Source, compose
+from slowmo.model.ops.grain import fine_detail, with_grain
 from slowmo.model.ops.intermediate_flow import IntermediateFlow
 
 
@@ -19,15 +20,22 @@ class SampleRange(NamedTuple):
     """Integer planes are kept within this."""
     rgb: bool = False
     """Whether they are just red, green and blue, so that a colour can lie beyond the edge."""
+    grainy: int = 0
+    """How many of the first planes hold luma or colour whose grain should be kept."""
 
 
 PLAIN = SampleRange()
 
 
-def as_sources(planes: Sequence[Tensor], sampling: Sampling) -> list[Source]:
+def as_sources(
+    planes: Sequence[Tensor], sampling: Sampling, sample_range: SampleRange = PLAIN
+) -> list[Source]:
     # The spline's filter would spread one value that is no number far and wide.
     planes = [p.nan_to_num(0, 1, 0) if p.is_floating_point() else p for p in planes]
-    return [sampling.source(plane[None, None]) for plane in planes]
+    sources = [sampling.source(plane[None, None]) for plane in planes]
+    for index in range(sample_range.grainy if sampling.spline else 0):
+        sources[index] = sources[index]._replace(detail=fine_detail(planes[index], False))
+    return sources
 
 
 @has_kernel
@@ -42,7 +50,7 @@ def compose_plane(
     plane = compose(first, second, flow_t, outside)[0, 0]
     if has_boundaries(flow_t, first):
         plane = with_boundaries(plane, first, second, flow_t)
-    return (plane.round_().clamp_(0, peak) if peak else plane).to(first.pixels.dtype)
+    return plane.round_().clamp_(0, peak).to(first.pixels.dtype) if peak else plane
 
 
 def compose_planes(
@@ -62,6 +70,14 @@ def compose_planes(
         if sampling.outside is not None and sample_range.rgb and index < len(sampling.outside):
             outside = flow_t.packed.new_tensor((peak or 1) * sampling.outside[index])
             planes.append(compose_plane(start, end, flow_t, peak, outside))
+        elif start.detail is not None and end.detail is not None:
+            plane, pixels = (
+                compose_plane(start, end, flow_t, 0.0),
+                (start.pixels[0, 0], end.pixels[0, 0]),
+            )
+            planes.append(
+                with_grain(plane, pixels, torch.cat([start.detail, end.detail]), flow_t, peak)
+            )
         else:
             planes.append(compose_plane(start, end, flow_t, peak))
     return planes

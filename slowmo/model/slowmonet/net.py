@@ -32,8 +32,8 @@ SHAPES = {
     "refiner": (32, 1, 48, 2),
     "polisher": (64, 2, 96, 4),
 }
-VIEW_SCALES = ((110_000, 1.5), (450_000, 1.0), (9_000_000, 0.5), (math.inf, 0.25))
-"""By a frame's most pixels. In the smallest, a cell would be wider than a limb."""
+VIEW_SCALES = ((450_000, 1.0), (9_000_000, 0.5), (math.inf, 0.25))
+"""By a frame's most pixels."""
 FADING_REACH = 24
 """Motion of this many cells of the refined flow halves the fading."""
 

@@ -208,8 +208,10 @@ class read_spline(torch.autograd.Function):
 
 
 def compose_plane(first: Source, second: Source, flow_t: IntermediateFlow, peak: float) -> Tensor:
-    plane = torch.empty(first.pixels.shape[2:], dtype=first.pixels.dtype)
-    arrays = [part[0, 0].contiguous().numpy() for part in (*first, *second) if part is not None]
+    plane = torch.empty(first.pixels.shape[2:], dtype=first.pixels.dtype if peak else torch.float32)
+    arrays = [
+        part[0, 0].contiguous().numpy() for part in (*first[:2], *second[:2]) if part is not None
+    ]
     layout = flow_t.layers, flow_t.fades, has_boundaries(flow_t, first)
     given = *arrays, _array(flow_t.packed[0]), *layout, peak, plane.numpy()
     _in_bands(len(plane), functools.partial(splines.compose_rows, *given))

@@ -162,8 +162,10 @@ def _read(spline: Tensor, flow: Tensor, grad_output: Tensor | None, channels: in
 
 
 def compose_plane(first: Source, second: Source, flow_t: IntermediateFlow, peak: float) -> Tensor:
-    parts = (part.contiguous() for part in (*first, *second, flow_t.packed) if part is not None)
-    out = first.pixels.new_empty(first.pixels.shape)
+    parts = (
+        part.contiguous() for part in (*first[:2], *second[:2], flow_t.packed) if part is not None
+    )
+    out = first.pixels.new_empty(first.pixels.shape, dtype=None if peak else torch.float32)
     layout: dict[str, Any] = {"layers": flow_t.layers, "fades": flow_t.fades, "peak": peak}
     layout["boundaries"] = has_boundaries(flow_t, first)
     return _launch(splines.compose, out, *parts, *flow_t.packed.shape[2:], **layout)[0, 0]

@@ -1,0 +1,109 @@
+"""The motion between two frames, checked against their pixels."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from slowmo.frame import Frame, PixelFormat
+from slowmo.model.engine import EncodedFrame, Engine, Pair
+from slowmo.model.ops.planes import SampleRange
+from slowmo.model.slowmonet.blocks import CELL
+from slowmo.model.slowmonet.flow import luma
+from slowmo.render.alpha import warpable
+from slowmo.render.camera import CameraMotion, camera_motion
+from slowmo.render.layers import masks
+from slowmo.render.view import Box, View, rgb_view
+
+_WRONG = 0.08
+"""A cell whose mean error is this share of the full scale is plainly wrong."""
+_SMALLEST_PATTERN = 2
+"""A radius in cells."""
+
+
+class Prepared(NamedTuple):
+    view: View
+    encoded: EncodedFrame
+
+
+@dataclass(frozen=True)
+class Match:
+    first: View
+    second: View
+    pair: Pair
+    flow: Tensor
+    """The pair's, on the CPU."""
+    camera: CameraMotion
+    error: Tensor
+    """At the view's size: how far the first frame is from the second one, warped onto it."""
+
+    @property
+    def confidence(self) -> float:
+        """From 1 down to 0, which is for a tenth of the picture or more plainly wrong."""
+        wrong = (cell_means(self.error) / _WRONG).clamp(max=1).square().mean()
+        return max(0.0, 1 - 10 * float(wrong))
+
+
+def cell_means(values: Tensor) -> Tensor:
+    return F.avg_pool2d(values[None], CELL, ceil_mode=True)[0]
+
+
+def sample_range(form: PixelFormat) -> SampleRange:
+    rgb = form.family == "rgb"
+    return SampleRange(form.peak, rgb and not form.alpha, form.colours if rgb else 1)
+
+
+def view_of(frame: Frame, box: Box, size: tuple[int, int]) -> View:
+    """`frame` is already cropped to `box`."""
+    rgb = rgb_view(frame, size)
+    return View(frame, box, warpable(frame), rgb, luma(rgb[None])[0, 0])
+
+
+def encode(engine: Engine, view: View) -> Prepared:
+    return Prepared(view, engine.prepare(view.planes, view.rgb, sample_range(view.frame.form)))
+
+
+def prepare(engine: Engine, frame: Frame, box: Box | None = None, zoom: float = 1) -> Prepared:
+    """A part of a frame is seen at the scale of the whole, times `zoom`."""
+    whole, size = Box(0, frame.height, 0, frame.width), engine.view_size(frame.height, frame.width)
+    if box not in (None, whole) or zoom != 1:
+        frame = (box or whole).crop(frame)
+        shares = frame.height / whole.bottom, frame.width / whole.right
+        rows, columns = (
+            max(4, round(zoom * s * n / CELL)) for s, n in zip(shares, size, strict=True)
+        )
+        size = CELL * rows, CELL * columns
+    return encode(engine, view_of(frame, box or whole, size))
+
+
+def _error(engine: Engine, own: View, other: View, flow: Tensor) -> Tensor:
+    return (own.grey - engine.warp(other.grey[None], flow)[0]).abs_()
+
+
+def _unaliased(
+    engine: Engine, own: View, other: View, flow: Tensor, camera: CameraMotion
+) -> Tensor:
+    """Stripes match one period off just as well. Where the camera's motion fits too, it wins."""
+    astray = (flow - camera.flow).abs().amax(0) > 0.5
+    if camera.share < 0.3 or not masks.erode(astray, _SMALLEST_PATTERN).any():
+        return flow
+    error = cell_means(_error(engine, own, other, camera.flow))
+    detail = cell_means((own.grey - own.grey.roll((1, 1), (0, 1))).abs_())
+    error, detail = masks.box_blur(torch.stack([error, detail]), _SMALLEST_PATTERN)
+    return flow.where(~astray | (error > 0.12 * detail) | (detail < 0.02), camera.flow)
+
+
+def match(engine: Engine, first: Prepared, second: Prepared) -> Match:
+    pair, views = engine.match(first.encoded, second.encoded), (first.view, second.view)
+    forward, backward = flow = pair.flow.cpu()
+    camera = camera_motion(forward)
+    if engine.is_ours and not (mended := _unaliased(engine, *views, forward, camera)).equal(
+        forward
+    ):
+        reverse = camera._replace(flow=-engine.warp(camera.flow, -camera.flow))
+        flow = torch.stack([mended, _unaliased(engine, *views[::-1], backward, reverse)])
+        moved = flow.to(pair.flow.device)
+        pair = replace(pair, flow=moved, motion=replace(pair.motion, flow=moved))
+    return Match(*views, pair, flow, camera, _error(engine, *views, flow[0]))
