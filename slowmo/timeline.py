@@ -98,11 +98,23 @@ class Schedule:
     """The fraction of its interval for which an output frame's shutter is open."""
     samples: int = 1
     """How many moments are averaged over the exposure: odd, so that one is the frame's own."""
+    trim_rate: Fraction | None = None
+    """The rate of a source of unknown length, if the output is to end on its last frame."""
+
+    def _frames_through(self, source_time: Fraction) -> int:
+        return max(1, math.floor(self.time_map.output_time(source_time) * self.rate) + 1)
+
+    def ending_on(self, source_time: Fraction) -> "Schedule":
+        """Without the output frames that show anything later."""
+        end = self.time_map.source_time(self._frames_through(source_time) / self.rate)
+        return replace(self, end=end if self.end is None else min(end, self.end))
 
     def frames_until(self, source_time: Fraction) -> int:
         """How many output frames come nearest to lasting until then; at least one."""
         if self.end is not None:
             source_time = min(source_time, self.end)
+        if rate := self.trim_rate:
+            return self._frames_through((math.ceil(source_time * rate) - 1) / rate)
         return max(1, math.floor(self.time_map.output_time(source_time) * self.rate + ONE / 2))
 
     def moments(self, index: int) -> list[Fraction]:
@@ -175,7 +187,12 @@ class Clock:
                 step = min(step, (self.pts[after] - own) * self.time_base / (after - first))
             return time + (index - first) * step
         on_grid = round(time * self.rate) / self.rate
-        return on_grid if abs(on_grid - time) < min(self.time_base, 1 / (3 * self.rate)) else time
+        reach = min(self.time_base, 1 / (3 * self.rate))
+        # Never as far as halfway to a neighbour, which may be moving this way too.
+        for near in (*self.pts[max(first - 1, 0) : first], *self.pts[after : after + 1]):
+            sharing = bisect_right(self.pts, near) - bisect_left(self.pts, near)
+            reach = min(reach, abs(near - own) * self.time_base / (2 * sharing))
+        return on_grid if abs(on_grid - time) < reach else time
 
 
 def _constant_rate(pts: Sequence[int], time_base: Fraction, claimed: Fraction) -> Fraction | None:

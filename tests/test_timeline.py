@@ -1,11 +1,12 @@
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from slowmo.errors import UsageError
-from slowmo.render.options import Timing, parse_ramp, parse_rate, parse_time
+from slowmo.render.options import Timing
+from slowmo.render.values import parse_ramp, parse_rate, parse_time
 from slowmo.timeline import Clock, RampPoint, Schedule, TimeMap
 
 seconds = st.fractions(0, 20, max_denominator=1000)
@@ -94,6 +95,7 @@ def test_a_constant_rate_is_recovered_from_rounded_pts(rate, offset, claimed):
 
 
 @given(st.lists(st.integers(0, 3000), min_size=1, max_size=40).map(sorted))
+@example([2, 2, 8, 362, 363])
 def test_any_pts_give_rising_times(pts):
     clock = Clock.from_pts(pts, Fraction(1, 1000), Fraction(25))
     times = [clock.time(n) for n in range(len(pts) + 1)]

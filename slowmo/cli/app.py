@@ -17,6 +17,7 @@ from slowmo.cli.bench import bench
 from slowmo.cli.common import FAILED, INTERRUPTED, WRONG_USAGE, complain, say
 from slowmo.cli.demo import demo
 from slowmo.cli.doctor import doctor
+from slowmo.cli.help import GroupedHelp
 from slowmo.cli.interpolate import interpolate
 from slowmo.cli.motion import motion
 from slowmo.cli.train import train
@@ -66,7 +67,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in COMMANDS:
-    app.command()(_reporting(command))
+    app.command(cls=GroupedHelp)(_reporting(command))
 
 
 def _show_version(wanted: bool) -> None:

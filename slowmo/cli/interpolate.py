@@ -1,15 +1,15 @@
 """`slowmo interpolate`."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from slowmo.cli import common
+from slowmo.cli.help import grouped
 from slowmo.cli.progress import ProgressPrinter
 from slowmo.cli.watchdog import watchdog
 from slowmo.errors import SlowmoError, UsageError
-from slowmo.media.write.destination import FOLDER, Destination
 from slowmo.render.memory import keep_large_blocks_apart
 from slowmo.render.options import Options
 from slowmo.runtime.launcher import launcher_rank
@@ -19,13 +19,19 @@ def _text(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
+def _flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
 @watchdog()
+@grouped(factor="Timing", cuts="Picture", input_fps="Input", codec="Encoding", model="Model")
 def interpolate(
     inputs: Annotated[
         list[str],
         typer.Argument(
             metavar="IN...",
-            help="A video, an animated image, a folder of images, a TIFF stack, or - for a pipe.",
+            help="Videos, animations or TIFF stacks; images, which make one clip; a folder of "
+            "videos or of images; or - for a pipe.",
         ),
     ],
     output: Annotated[
@@ -34,87 +40,102 @@ def interpolate(
             "--output",
             "-o",
             metavar="OUT",
-            help="Its ending picks the format: .mp4 .mov .mkv .webm .gif .y4m .tif, / for a folder "
-            "of images, or - for y4m on standard output. With several inputs, a folder for the "
-            "results.  [default: beside the input, in its format, as IN_2x.mp4]",
+            help="Its ending picks the format: .mp4 .mov .mkv .webm .gif .webp .apng .y4m .tif, "
+            "/ for images, or - for y4m. For a batch, a folder.  [default: as IN_2x.mp4]",
         ),
     ] = None,
+    format: Annotated[str | None, _text("ENDING", "The format of a batch's outputs.")] = None,
+    dry_run: Annotated[
+        bool, _flag("--dry-run", "Write nothing; tell the cuts, doubts, time and size.")
+    ] = False,
+    frame_list: Annotated[str | None, _text("FILE.csv", "List which frames are new.")] = None,
+    skip_existing: Annotated[bool, _flag("--skip-existing", "Pass over finished outputs.")] = False,
+    overwrite: common.Overwrite = False,
+    quiet: common.Quiet = False,
+    as_json: Annotated[bool, _flag("--json", "Print a line of JSON for each input.")] = False,
     factor: Annotated[str | None, _text("N", "N times the frames.  [default: 2]")] = None,
     fps: Annotated[str | None, _text("R", "The exact output rate: 60, 59.94, 60000/1001.")] = None,
     slow: Annotated[
-        str | None, _text("S", "S times the duration. Any two of these three fix the third.")
+        str | None, _text("S", "S times the duration. Any two of these fix the third.")
     ] = None,
     ramp: Annotated[
-        str | None, _text("T=S,...", "Slowness at source times, such as 0=1,1=1,1.5=8,2=1.")
+        str | None, _text("T=S,...", "Slowness at source times: 0=1,1.5=8,2=1.")
     ] = None,
-    start: common.Start = None,
+    start: Annotated[
+        str | None, _text("T", "Start here: 2.5, 1:30 or the timecode 01:00:02:12.")
+    ] = None,
     end: common.End = None,
-    model: common.Model = None,
-    quality: common.Quality = "balanced",
-    device: Annotated[
-        str, _text("NAME", "auto, cpu, cuda or cuda:N; cuda:0,cuda:1 shares the work among them.")
+    loop: Annotated[bool, _flag("--loop", "Lead the end into the start.")] = False,
+    ends: Annotated[
+        str, _text("auto|hold|trim", "After a shot's last frame; trim ends the output on one.")
     ] = "auto",
-    precision: common.Precision = "auto",
-    codec: Annotated[
-        str | None,
-        _text("NAME", "h264, hevc, av1, vp9, prores, ffv1, h264_nvenc, hevc_nvenc or av1_nvenc."),
-    ] = None,
-    crf: Annotated[float | None, _text("N", "Encoder quality, 0 to 51; lower is better.")] = None,
-    lossless: Annotated[bool, typer.Option("--lossless", help="Keep every value.")] = False,
     cuts: Annotated[
-        Literal["auto", "off"], typer.Option(help="Find cuts, or morph across them.")
+        str, _text("auto|off|FILE", "Find cuts, morph across them, or read their times.")
     ] = "auto",
     duplicates: Annotated[
-        Literal["auto", "keep", "replace"],
-        typer.Option(help="Replace repeated frames by motion; auto does, except in measured data."),
+        str, _text("auto|keep|replace", "Whether motion replaces repeated frames.")
     ] = "auto",
+    overlays: Annotated[str, _text("auto|off", "Keep captions and logos whole.")] = "auto",
+    mask: Annotated[str | None, _text("IMAGE", "Keep its white areas still.")] = None,
     shutter: Annotated[str | None, _text("DEGREES", "Add motion blur; 180 is filmic.")] = None,
-    loop: Annotated[bool, typer.Option("--loop", help="Lead the end into the start.")] = False,
-    no_audio: Annotated[bool, typer.Option("--no-audio", help="Drop the sound.")] = False,
     input_fps: common.InputFps = None,
-    salvage: Annotated[bool, typer.Option("--salvage", help="Accept a damaged input.")] = False,
-    segment: Annotated[
-        int | None,
-        _text("FRAMES", "Keep a long job's work in parts this long.  [default: by frame size]"),
+    times: Annotated[str | None, _text("numbers|exif|FILE", "When each image was taken.")] = None,
+    fields: Annotated[str, _text("KIND", "auto, progressive, interlaced or telecine.")] = "auto",
+    repair: Annotated[str | None, _text("4,10-12", "Rebuild these frames, counted from 0.")] = None,
+    salvage: Annotated[bool, _flag("--salvage", "Accept a damaged input.")] = False,
+    codec: Annotated[
+        str | None,
+        _text("NAME", "h264, hevc, av1, vp9, prores, dnxhr or ffv1; add _nvenc for a GPU's."),
     ] = None,
-    overwrite: common.Overwrite = False,
-    quiet: common.Quiet = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print a line of JSON for each input on standard output.")
+    profile: Annotated[
+        str | None,
+        _text("NAME", "ProRes: proxy lt standard hq 4444 4444xq. DNxHR: lb sq hq hqx 444."),
+    ] = None,
+    crf: Annotated[float | None, _text("N", "Encoder quality, 0 to 51; lower is better.")] = None,
+    lossless: Annotated[bool, _flag("--lossless", "Keep every value.")] = False,
+    no_audio: Annotated[bool, _flag("--no-audio", "Drop the sound.")] = False,
+    keep_metadata: Annotated[
+        bool, _flag("--keep-metadata", "Carry every tag, the location included.")
     ] = False,
+    model: common.Model = None,
+    quality: common.Quality = "balanced",
+    device: Annotated[str, _text("NAME", "auto, cpu, cuda, or several: cuda:0,cuda:1.")] = "auto",
+    precision: common.Precision = "auto",
+    segment: Annotated[int | None, _text("FRAMES", "Keep a long job in parts this long.")] = None,
 ) -> None:
     """Make a video smoother or slower."""
     keywords = {k: v for k, v in locals().items() if k not in ("inputs", "output", "as_json")}
-    from slowmo.job.interpolate import Session  # It loads av, which --help does without.
+    # These load av, which --help does without.
+    from slowmo.job.batch import jobs_for
+    from slowmo.job.interpolate import Session
 
-    several = len(inputs) > 1
     if as_json and output == "-":
         raise UsageError("--json and -o - both need standard output: give only one.")
-    if several and output is not None and Destination.parse(output).kind != FOLDER:
-        raise UsageError(f"Several inputs can't all go to {output}: give -o a folder, or omit it.")
-    if several and launcher_rank() is not None:
-        raise UsageError("torchrun's workers share one input: run it once for each.")
     if launcher_rank():
         quiet, as_json = True, False
     if quality != "best":  # It has too many large blocks to get each anew.
         keep_large_blocks_apart()
-    session = Session(Options.parse(**keywords), protected=inputs)
+    options = Options.parse(**keywords)
+    jobs = jobs_for(inputs, output, options)
+    session = Session(options, jobs)
     failed = False
-    for source in inputs:
+    for job in jobs:
         try:
             with ProgressPrinter(quiet) as printer:
-                target, folder = (None, output) if several else (output, None)
-                report = session.run(source, target, printer, folder)
+                report = session.run(job, printer)
         except SlowmoError as error:
             if as_json:
-                typer.echo(json.dumps({"input": source, "error": str(error)}))
-            if not several:
+                typer.echo(json.dumps({"input": job.name, "error": str(error)}))
+            if not job.in_batch:
                 raise
-            common.complain(error if source in str(error) else SlowmoError(f"{source}: {error}"))
+            named = job.name in str(error)
+            common.complain(error if named else SlowmoError(f"{job.name}: {error}"))
             failed = True
             continue
         printer.finished(report)
         if as_json:
             typer.echo(json.dumps(report.as_json()))
+        elif dry_run and report.cuts:
+            typer.echo("\n".join(map(str, report.cuts)))
     if failed:
         raise typer.Exit(common.FAILED)

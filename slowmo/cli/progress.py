@@ -19,6 +19,12 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
 def _times(times: Sequence[float]) -> str:
     listed = ", ".join(f"{time:.2f}" for time in times[:_MOST_TIMES_LISTED])
     return f"{listed} s" + (" and later (--json lists all)" if times[_MOST_TIMES_LISTED:] else "")
@@ -57,6 +63,31 @@ class ProgressPrinter(Observer, ExitStack):
         self._bar.update()
 
     def finished(self, report: Report) -> None:
+        if report.skipped:
+            self._say(f"Skipped {report.input}: {report.output} exists.")
+        elif report.dry_run:
+            self._forecast(report)
+        else:
+            self._result(report)
+        if report.damage:
+            self._say(f"Salvaged what could be read: {report.input} {report.damage}.", "yellow")
+
+    def _forecast(self, report: Report) -> None:
+        from rich.filesize import decimal
+
+        self._say(
+            f"Nothing was written. Expect about {_duration(report.expected_seconds or 0)} "
+            f"and {decimal(report.expected_bytes or 0)}.",
+            "green",
+        )
+        doubts = f"Most likely to look wrong, worst first: {_times(report.doubtful)}."
+        self._say(doubts if report.doubtful else "No moment is doubtful.")
+        repeats = f"{_count(len(report.repeats), 'repeated frame')} to replace by motion"
+        self._say(f"{repeats}, at {_times(report.repeats)}." if report.repeats else "No repeats.")
+        cuts = f"{_count(len(report.cuts), 'cut')}, in seconds; --cuts FILE takes a corrected list."
+        self._say(cuts if report.cuts else "No cuts.")
+
+    def _result(self, report: Report) -> None:
         frames = _count(report.frames or 0, "frame")
         self._say(f"Wrote {frames} to {report.output} in {report.elapsed:.1f} s.", "green")
         if report.cuts:
@@ -69,5 +100,3 @@ class ProgressPrinter(Observer, ExitStack):
                 f"{_count(len(report.repeats), 'repeated frame')} replaced by motion, at "
                 f"{_times(report.repeats)}; --duplicates keep leaves them."
             )
-        if report.damage:
-            self._say(f"Salvaged what could be read: {report.input} {report.damage}.", "yellow")

@@ -1,10 +1,11 @@
 """The output's name and container when the user gives none."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from slowmo.errors import SlowmoError
+from slowmo.errors import SlowmoError, UsageError
 from slowmo.job.plan import Plan, is_measured, make_plan
 from slowmo.media.clip import Clip
 from slowmo.media.write.destination import ENDINGS, Destination
@@ -12,15 +13,30 @@ from slowmo.paths import Location, user_path
 from slowmo.render.options import Options
 
 
+def format_ending(name: str) -> str:
+    """The ending that `--format` names, with or without its dot."""
+    ending = name if name == "/" else f".{name.lower().removeprefix('.')}"
+    if ending not in (*ENDINGS, "/"):
+        known = ", ".join(ending[1:] for ending in ENDINGS)
+        raise UsageError(f"--format takes {known}, or / for folders of images, not '{name}'.")
+    return ending
+
+
 def _endings(source: Path, clip: Clip) -> list[str]:
     """In order of preference: the input's own, then those that hold what it has."""
     form = clip.info.form
     beyond_mp4 = form.alpha or form.bits > 12
-    if source.is_dir():
+    if source.is_dir() or len(clip.files) > 1:
         own = ["/"] if beyond_mp4 or is_measured(clip) else []
     else:
         own = [source.suffix.lower()] if source.suffix.lower() in ENDINGS else []
     return [*own, *[".mkv"] * beyond_mp4, ".mp4", ".mov", ".mkv"]
+
+
+def source_stem(output: Path) -> str | None:
+    """The stem of the input whose default output this would be."""
+    match = re.fullmatch(r"(.+)_(ramp|[\d.e+-]+(x|fps))", output.stem)
+    return match and match[1]
 
 
 def _label(plan: Plan) -> str:
@@ -41,7 +57,7 @@ def default_plan(clip: Clip, options: Options, source: Path, folder: Location | 
         plan = make_plan(clip, options, Destination.parse(f"{base}_{ending}"))
         return replace(plan, destination=Destination.parse(f"{base}_{_label(plan)}{ending}"))
 
-    endings = _endings(source, clip)
+    endings = [format_ending(options.format)] if options.format else _endings(source, clip)
     for ending in endings:
         with suppress(SlowmoError):  # This container can't take the codec or the rate.
             return plan_for(ending)

@@ -15,7 +15,17 @@ def fingerprint(plan: Plan, engine: Engine, segment_count: int, header: bytes) -
     options = plan.options
     # An option that is not named here counts, so a new one is safe from the start.
     settings = replace(
-        options, model=None, device="", precision="", audio=True, salvage=False, overwrite=False
+        options,
+        model=None,
+        mask=None,
+        list_files=(),
+        frame_list=None,
+        device="",
+        precision="",
+        audio=True,
+        salvage=False,
+        overwrite=False,
+        skip_existing=False,
     )
     # Work that may be finished on the CPU is never taken for that of a GPU alone.
     device = engine.device.type
@@ -25,6 +35,8 @@ def fingerprint(plan: Plan, engine: Engine, segment_count: int, header: bytes) -
         slowmo.__version__,
         [digest_of(path) for path in plan.clip.files],
         digest_of(options.model or built_in_model()),
+        options.mask and digest_of(options.mask),
+        [path.name for path in plan.clip.files] if options.times == "numbers" else None,
         (device, engine.precision),
         (settings, plan.encoding, header, plan.frame_count, segment_count),
     )

@@ -1,7 +1,7 @@
 """Carrying out a plan: in one go, or as segments that are made by workers, stored and joined."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -12,13 +12,12 @@ from slowmo.errors import SlowmoError, UsageError
 from slowmo.frame import Frame
 from slowmo.job.failures import explained
 from slowmo.job.fingerprint import fingerprint
+from slowmo.job.frame_list import Row, frame_list, rows_of
 from slowmo.job.partition import assign, split_job
-from slowmo.job.plan import Plan, make_plan
+from slowmo.job.plan import Plan, Source, make_plan, open_source
 from slowmo.job.progress import Progress
 from slowmo.job.store import SegmentStore, claimed, folder_for
-from slowmo.job.worker import SegmentWorker, findings_in, output_frames
-from slowmo.media.inputs import open_clip
-from slowmo.media.tracks.muxing import TrackOptions
+from slowmo.job.worker import SegmentWorker, findings_in, output_frames, rows_in
 from slowmo.media.write.destination import Destination
 from slowmo.media.write.segment import append_segment, dry_run
 from slowmo.media.writers import Writer, open_writer
@@ -37,19 +36,25 @@ def load_engine(options: Options, devices: Sequence[str]) -> Engine:
     return Engine(options.model, options.quality, own_device(devices), options.precision)
 
 
+def announce_work(plan: Plan, engine: Engine) -> None:
+    # All of a job's segments must come from the same kernels, whoever makes them and when.
+    frames = math.inf if split_job(plan, engine.device.type) else plan.frame_count or math.inf
+    engine.expect(frames * plan.clip.info.width * plan.clip.info.height)
+
+
 class JobRunner:
     def __init__(
-        self, plan: Plan, engine: Engine, protected: Sequence[Path], observer: Observer
+        self,
+        source: Source,
+        plan: Plan,
+        engine: Engine,
+        protected: Sequence[Path],
+        observer: Observer,
     ) -> None:
-        self._plan, self._engine = plan, engine
+        self._source, self._plan, self._engine = source, plan, engine
         self._protected, self._observer = protected, observer
-        self._track_options = TrackOptions(
-            plan.clip, plan.schedule, plan.options.audio, plan.options.lossless
-        )
         self._segments = split_job(plan, engine.device.type)
-        # All of a job's segments must come from the same kernels, whoever makes them and when.
-        frames = math.inf if self._segments else plan.frame_count or math.inf
-        engine.expect(frames * plan.clip.info.width * plan.clip.info.height)
+        announce_work(plan, engine)
 
     def run(self, may_segment: bool) -> Report:
         if launcher_rank() is None:
@@ -67,7 +72,7 @@ class JobRunner:
             missing = self._missing(store)
             report = self._announce(report, missing)
             own, *others = assign(missing, len(plan.options.devices))
-            job = (plan.clip.name, plan.options, plan.destination, store)
+            job = (self._source, plan.options, plan.destination, store)
             tasks = [partial(_make_segments, *job, part) for part in others if part]
             with WorkerProcesses(tasks, plan.options.devices[1:]) as workers:
                 progress = Progress(self._observer, store, others, partial(workers.done, 0))
@@ -108,18 +113,26 @@ class JobRunner:
         return report if rank else self._join(report, store)
 
     @contextmanager
-    def _output(self, folder: Path | None) -> Iterator[Writer]:
+    def _output(self, folder: Path | None, rows: Iterable[Row]) -> Iterator[Writer]:
+        """`rows` are for the frame list, and are read once all frames are written."""
         plan = self._plan
         info, rate, count = plan.clip.info, plan.schedule.rate, plan.frame_count
         with (
+            frame_list(plan.options, self._protected) as write_rows,
             plan.destination.staged(plan.options.overwrite, self._protected, folder) as path,
-            open_writer(path, info, plan.encoding, rate, self._track_options, count) as writer,
+            open_writer(path, info, plan.encoding, rate, plan.tracks, count) as writer,
         ):
             yield writer
+            write_rows(rows)
 
     def _in_one_go(self, folder: Path | None) -> Report:
-        plan, findings = self._plan, Findings()
-        with self._output(folder) as writer, output_frames(plan, self._engine, findings) as frames:
+        plan = self._plan
+        findings = Findings(frames=[] if plan.options.frame_list else None)
+        rows = () if findings.frames is None else rows_of(findings.frames, plan.schedule.rate)
+        with (
+            self._output(folder, rows) as writer,
+            output_frames(plan, self._engine, findings) as frames,
+        ):
             report = plan.report(writer.losses)
             self._observer.starting(report)
 
@@ -130,10 +143,10 @@ class JobRunner:
             write_behind(write, frames)
             if not writer.count:
                 raise UsageError(f"{plan.clip.name} ends before --start: give an earlier time.")
-        return self._finished(report, writer.count, findings)
+        return finished(plan, report, writer.count, findings)
 
     def _prepare(self, folder: Path) -> tuple[Report, SegmentStore]:
-        losses, header = dry_run(self._track_options, self._plan.encoding)
+        losses, header = dry_run(self._plan.tracks, self._plan.encoding)
         key = fingerprint(self._plan, self._engine, len(self._segments), header)
         return self._plan.report(losses), SegmentStore(folder, key)
 
@@ -146,26 +159,26 @@ class JobRunner:
         return report
 
     def _join(self, report: Report, store: SegmentStore) -> Report:
-        with self._output(store.folder) as writer:
+        with self._output(store.folder, rows_in(store, self._segments)) as writer:
             findings = findings_in(store, self._segments, self._plan)
             for segment in self._segments:
                 append_segment(store.path(segment), writer, self._plan.clip.info)
                 if writer.count != segment.stop:
                     raise SlowmoError(f"{store.path(segment)} is damaged: run this again.")
-        return self._finished(report, writer.count, findings)
+        return finished(self._plan, report, writer.count, findings)
 
-    def _finished(self, report: Report, frames: int, findings: Findings) -> Report:
-        start, end = self._plan.schedule.time_map.start, self._plan.schedule.end
-        cuts, repeats = (
-            [round(float(t), 6) for t in times if t > start and (end is None or t < end)]
-            for times in (findings.cuts, findings.repeats)
-        )
-        damage = self._plan.clip.damage
-        return replace(report, frames=frames, cuts=cuts, repeats=repeats, damage=damage)
+
+def finished(plan: Plan, report: Report, frames: int, findings: Findings) -> Report:
+    start, end = plan.schedule.time_map.start, plan.schedule.end
+    cuts, repeats = (
+        [round(float(t), 6) for t in times if t > start and (end is None or t < end)]
+        for times in (findings.cuts, findings.repeats)
+    )
+    return replace(report, frames=frames, cuts=cuts, repeats=repeats, damage=plan.clip.damage)
 
 
 def _make_segments(
-    source: str,
+    source: Source,
     options: Options,
     destination: Destination,
     store: SegmentStore,
@@ -174,7 +187,7 @@ def _make_segments(
 ) -> None:
     """All that a further worker process does."""
     with (
-        open_clip(source, options.input_fps, options.salvage) as clip,
+        open_source(source, options) as clip,
         explained(destination, clip.files),
     ):
         engine = load_engine(options, [device])

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from slowmo.errors import SlowmoError
 from slowmo.frame import Frame
+from slowmo.job.frame_list import Row, rows_of
 from slowmo.job.partition import runs_in
 from slowmo.job.plan import Plan, is_measured
 from slowmo.job.store import SegmentStore
@@ -16,9 +17,23 @@ from slowmo.media.write.segment import open_segment
 from slowmo.media.writers import Writer
 from slowmo.model.engine import Engine
 from slowmo.render.loop import Loop
-from slowmo.render.shots import CONTEXT_FRAMES, Analysis, Findings
+from slowmo.render.repair import WithGaps
+from slowmo.render.shots import CONTEXT_FRAMES, Findings
 from slowmo.render.stream import render
 from slowmo.runtime.concurrency import read_ahead, write_behind
+
+_FRAMES_OF_NO_HOLD, _SECONDS_OF_NO_HOLD = 4, Fraction(1, 4)
+
+
+def _analysis_rate(plan: Plan) -> Fraction:
+    """Low enough that no gap left by repairs, or between timed images, is taken for a hold."""
+    clip = plan.clip
+    gaps = [gap.after - gap.before for gap in plan.gaps]
+    if plan.options.times is not None and clip.duration:
+        gaps.append(clip.duration)
+    return min(
+        [clip.rate, *(_FRAMES_OF_NO_HOLD / gap for gap in gaps if gap > _SECONDS_OF_NO_HOLD)]
+    )
 
 
 @contextmanager
@@ -27,8 +42,9 @@ def output_frames(
 ) -> Iterator[Iterator[Frame]]:
     """The output frames numbered from `first` up to `stop`, decoding only what they need."""
     clip, schedule, options = plan.clip, plan.schedule, plan.options
-    repeats = {"auto": not is_measured(clip), "keep": False, "replace": True}
-    analysis = Analysis(clip.rate, options.find_cuts, repeats[options.duplicates])
+    analysis = replace(options.analysis(_analysis_rate(plan), is_measured(clip)), mask=plan.mask)
+    if plan.gaps:
+        clip = WithGaps(clip, plan.gaps)
     source: Clip | Loop = clip
     if options.loop and schedule.end is not None:
         source = Loop(clip, schedule.time_map.start, schedule.end)
@@ -60,7 +76,7 @@ class SegmentWorker:
 
     def make(self, segments: Sequence[range]) -> None:
         for run in runs_in(segments):
-            self._unfinished, self._findings = deque(run), Findings()
+            self._unfinished, self._findings = deque(run), Findings(frames=[])
             self._recorded = {"cuts": 0, "repeats": 0}
             # One frame more, so that a cut between two runs' frames is seen by one of them.
             first, stop = run[0].start, run[-1].stop + 1
@@ -96,12 +112,19 @@ class SegmentWorker:
         for name, count in self._recorded.items():
             found[name] = list(map(str, getattr(self._findings, name)[count:]))
             self._recorded[name] += len(found[name])
-        self._store.keep(self._unfinished.popleft(), self._draft, {"damage": clip.damage, **found})
+        segment, origins = self._unfinished.popleft(), self._findings.frames or []
+        rows = rows_of(origins[: len(segment)], self._plan.schedule.rate)
+        del origins[: len(segment)]
+        self._store.keep(segment, self._draft, {"damage": clip.damage, "rows": list(rows), **found})
+
+
+def rows_in(store: SegmentStore, segments: Sequence[range]) -> Iterator[Row]:
+    return (row for segment in segments for row in store.record(segment)["rows"])
 
 
 def findings_in(store: SegmentStore, segments: Sequence[range], plan: Plan) -> Findings:
     """What the workers found. Damage is passed on to the clip, which may refuse it."""
-    records = [store.record(segment) for segment in segments]
+    records = [store.record(segment) | {"rows": ()} for segment in segments]
     for record in records:
         if record["damage"]:
             plan.clip.note_damage(record["damage"])

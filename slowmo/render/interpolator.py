@@ -1,7 +1,9 @@
-"""Frames between two arrays or tensors."""
+"""New frames for arrays or tensors."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
@@ -15,11 +17,17 @@ from slowmo.model.engine import Engine
 from slowmo.paths import Location
 from slowmo.render.alpha import from_warpable
 from slowmo.render.layering import between_frames
+from slowmo.render.options import Options
+from slowmo.render.stream import render
+from slowmo.render.values import Number
+from slowmo.runtime.windows import peek
+from slowmo.timeline import Schedule
 
 Image = TypeVar("Image", np.ndarray, Tensor)
 Layout = Literal["HWC", "CHW"] | None
 
 _USUAL_CHANNELS = 4
+_LEVEL_SAMPLES = 5
 
 
 class Interpolator:
@@ -53,14 +61,13 @@ class Interpolator:
         could be either. With 2 or 4 channels, the last is straight alpha. The results have the
         shape, type and device of `frame0`, and no gradient.
         """
-        given = [f if isinstance(f, Tensor) else np.asarray(f) for f in (frame0, frame1)]
+        given = [_as_given(frame0), _as_given(frame1)]
         _check(*given)
         lone = not np.iterable(times)
         moments = _moments([times] if lone else times)
-        axes = (1, 2, 0) if _channels_first(given[0].shape, layout) else range(given[0].ndim)
-        arrays = [_as_array(frame).transpose(tuple(axes)) for frame in given]
-        made = (array.reshape(arrays[0].shape) for array in self._between(arrays, moments))
-        results = [_like(given[0], array.transpose(np.argsort(axes))) for array in made]
+        axes = _axes(given[0].shape, layout)
+        arrays = [_as_array(frame).transpose(axes) for frame in given]
+        results = [_like(given[0], array, axes) for array in self._between(arrays, moments)]
         return results[0] if lone else results
 
     def _between(self, arrays: list[np.ndarray], times: list[float]) -> Iterator[np.ndarray]:
@@ -75,6 +82,77 @@ class Interpolator:
         for t in times:
             yield ends[t] if t in ends else Frame(from_warpable(paint(t), form), form).to_array()
 
+    def sequence(
+        self,
+        frames: Iterable[Image],
+        factor: Number | None = None,
+        *,
+        fps: Number | None = None,
+        slow: Number | None = None,
+        ramp: str | None = None,
+        shutter: Number | None = None,
+        input_fps: Number = 24,
+        ends: str = "auto",
+        cuts: Location | Iterable[Number] = "auto",
+        duplicates: str = "auto",
+        overlays: str = "auto",
+        layout: Layout = None,
+    ) -> Iterator[Image]:
+        """What the command would make of these frames, each made when it is asked for.
+
+        `frames` is any iterable of frames as `between` takes them, or a batch with time first.
+        The options are the command's.
+        """
+        keywords = {k: v for k, v in locals().items() if k not in ("self", "frames", "layout")}
+        options = Options.parse(**keywords)
+        assert options.input_fps is not None
+        schedule = options.timing.schedule(options.input_fps)
+        if options.ends == "trim":
+            schedule = replace(schedule, trim_rate=options.input_fps)
+        return self._sequence(frames, options.input_fps, schedule, options, layout)
+
+    def _sequence(
+        self, frames: Any, rate: Fraction, schedule: Schedule, options: Options, layout: Layout
+    ) -> Iterator[Any]:
+        first, given = peek(map(_as_given, frames))
+        if first is None:
+            return
+        _check(first, first)
+        axes = _axes(first.shape, layout)
+
+        def wrapped(frame: np.ndarray | Tensor) -> Frame:
+            _check(first, frame)
+            # A copy, since a reader may fill the same buffer again while this frame is held.
+            own = Frame.from_array(_as_array(frame).transpose(axes))
+            return own.with_planes(plane.copy() for plane in own.planes)
+
+        source = map(wrapped, given)
+        opening = [next(source)]
+        form = opening[0].form
+        if form.bits > 8 and isinstance(frames, list | tuple | np.ndarray | Tensor):
+            spread = frames[:: max(1, len(frames) // _LEVEL_SAMPLES)]
+            form = measured_format([wrapped(_as_given(frame)) for frame in spread])
+        elif form.bits > 8:
+            opening += islice(source, _LEVEL_SAMPLES - 1)
+            form = measured_format(opening)
+        timed = (
+            Frame(frame.planes, form, number / rate, 1 / rate)
+            for number, frame in enumerate(chain(opening, source))
+        )
+        analysis = options.analysis(rate, measured=form.family == "grey" and form.bits > 8)
+        for frame in render(self.engine, timed, schedule, analysis):
+            self.engine.expect(frame.height * frame.width)
+            yield _like(first, frame.to_array(), axes)
+
+
+def _as_given(frame: Any) -> np.ndarray | Tensor:
+    return frame if isinstance(frame, Tensor) else np.asarray(frame)
+
+
+def _axes(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
+    """The order that puts a frame's channels last."""
+    return (1, 2, 0) if _channels_first(shape, layout) else tuple(range(len(shape)))
+
 
 def _as_array(frame: np.ndarray | Tensor) -> np.ndarray:
     if not isinstance(frame, Tensor):
@@ -83,8 +161,9 @@ def _as_array(frame: np.ndarray | Tensor) -> np.ndarray:
     return (frame.float() if narrow else frame).numpy(force=True)
 
 
-def _like(given: np.ndarray | Tensor, array: np.ndarray) -> np.ndarray | Tensor:
-    """A contiguous copy of `array`, of the same kind as `given`."""
+def _like(given: np.ndarray | Tensor, array: np.ndarray, axes: tuple[int, ...]) -> Any:
+    """A contiguous copy of `array`, which has its channels last, of the same kind as `given`."""
+    array = array.reshape([given.shape[axis] for axis in axes]).transpose(np.argsort(axes))
     if isinstance(given, Tensor):
         return torch.from_numpy(array.copy()).to(given.device, given.dtype)
     return array.astype(given.dtype, order="C")

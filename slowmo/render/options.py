@@ -1,81 +1,63 @@
 """What the user asked for, checked before any work starts."""
 
 import math
-import re
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slowmo.errors import UsageError
 from slowmo.paths import Location, user_path
-from slowmo.timeline import ONE, ZERO, RampPoint, Schedule, TimeMap, broadcast_rate
+from slowmo.render.time_list import read_times
+from slowmo.render.values import (
+    MAX_FACTOR,
+    Number,
+    is_timecode,
+    parse_frame_ranges,
+    parse_multiple,
+    parse_number,
+    parse_ramp,
+    parse_rate,
+    parse_time,
+)
+from slowmo.timeline import ONE, ZERO, RampPoint, Schedule, TimeMap
 
-Number = int | float | str | Fraction
+if TYPE_CHECKING:
+    from slowmo.render.shots import Analysis
 
-MAX_FACTOR = 1024
 DEFAULT_FACTOR = Fraction(2)
 FEWEST_SEGMENT_FRAMES = 8
 """An encoder gives a stream of very few frames other timestamps, and it would not join."""
 _SHUTTER_SAMPLES_PER_SOURCE_FRAME = 32
 _MAX_SHUTTER_SAMPLES = 129
+_CHOICES = {
+    "duplicates": ("auto", "keep", "replace"),
+    "ends": ("auto", "hold", "trim"),
+    "overlays": ("auto", "off"),
+    "fields": ("auto", "progressive", "interlaced", "telecine"),
+}
+_PATH_OPTIONS = ("model", "mask", "frame_list")
 _TIMING_OPTIONS = ("factor", "fps", "slow", "ramp", "start", "end", "shutter")
 
 
-def _fraction(value: Number, option: str, example: str) -> Fraction:
-    try:
-        # Through float first, because Fraction("1e999999999") takes minutes.
-        parts = [Fraction(repr(float(part))) for part in str(value).split("/", 1)]
-        return (parts[0] / parts[1] if len(parts) == 2 else parts[0]).limit_denominator(10**9)
-    except (ValueError, ZeroDivisionError):
-        raise UsageError(f"{option} must be a number such as {example}, not '{value}'.") from None
-
-
-def _multiple(value: Number, option: str) -> Fraction:
-    multiple = _fraction(value, option, "8 or 2.5").limit_denominator(10_000)
-    if not 0 < multiple <= MAX_FACTOR:
-        raise UsageError(f"{option} must be above 0 and at most {MAX_FACTOR}, not {value}.")
-    return multiple
-
-
-def parse_rate(value: Number, option: str) -> Fraction:
-    """Frames a second. 23.976, 29.97, 59.94 and their like mean the exact broadcast rates."""
-    rate = _fraction(value, option, "60, 59.94 or 60000/1001").limit_denominator(10_000)
-    if not 0 < rate <= 100_000:
-        raise UsageError(f"{option} must be above 0 and at most 100000, not {value}.")
-    whole = math.ceil(rate)
-    is_broadcast = whole % 6 == 0 and abs(rate - broadcast_rate(whole)) < Fraction(1, 200)
-    return broadcast_rate(whole) if is_broadcast else rate
-
-
-def parse_time(value: Number, option: str) -> Fraction:
-    """Seconds, or [hours:]minutes:seconds."""
-    seconds = ZERO
-    for part in str(value).split(":", 2):
-        if part.strip().startswith("-"):
-            raise UsageError(f"{option} takes times from 0 up, not {value}.")
-        seconds = seconds * 60 + _fraction(part, option, "2.5 or 1:30")
-    return seconds
-
-
-def parse_ramp(text: str) -> tuple[RampPoint, ...]:
-    entries = [entry.split("=") for entry in re.split(r"[,;]", text) if entry.strip()]
-    if not entries or any(len(entry) != 2 for entry in entries):
-        raise UsageError(f"--ramp takes TIME=SLOWNESS pairs such as '0=1,1.5=8', not '{text}'.")
-    ramp = tuple(
-        RampPoint(parse_time(time, "--ramp"), _multiple(slowness, "A slowness in --ramp"))
-        for time, slowness in entries
-    )
-    if any(there.source_time < here.source_time for here, there in pairwise(ramp)):
-        raise UsageError(f"The times in --ramp must not go backwards, as they do in '{text}'.")
-    return ramp
-
-
-def _choice(value: str, option: str, *others: str) -> str:
-    if value not in ("auto", *others):
-        raise UsageError(f"{option} must be {' or '.join(['auto', *others])}, not '{value}'.")
-    return value
+def _words_or_times(
+    value: Location | Iterable[Number], option: str, words: tuple[str, str], rising: bool = False
+) -> tuple[str | tuple[Fraction, ...], list[Path]]:
+    """One of the `words`, or times given directly or in a file; and that file."""
+    if not isinstance(value, str | os.PathLike):
+        if not isinstance(value, Iterable):
+            raise UsageError(f"{option} takes {', '.join(words)} or a list of times, not {value}.")
+        return tuple(parse_number(time, f"A time in {option}", "2.5") for time in value), []
+    if isinstance(value, str) and value in words:
+        return value, []
+    path = user_path(value)
+    if not os.path.exists(path):
+        raise UsageError(
+            f"{option} takes {', '.join(words)} or a file of times, and there is no file '{value}'."
+        )
+    return read_times(path, rising), [path]
 
 
 @dataclass(frozen=True)
@@ -90,6 +72,10 @@ class Timing:
     end: Fraction | None = None
     shutter_degrees: Fraction = ZERO
 
+    def __post_init__(self) -> None:
+        if self.end is not None and self.end <= self.start:
+            raise UsageError(f"--end must come after --start, and {float(self.end):g} s does not.")
+
     @classmethod
     def parse(
         cls,
@@ -102,18 +88,16 @@ class Timing:
         shutter: Number | None = None,
     ) -> "Timing":
         timing = cls(
-            None if factor is None else _multiple(factor, "--factor"),
+            None if factor is None else parse_multiple(factor, "--factor"),
             None if fps is None else parse_rate(fps, "--fps"),
-            None if slow is None else _multiple(slow, "--slow"),
+            None if slow is None else parse_multiple(slow, "--slow"),
             () if ramp is None else parse_ramp(ramp),
             parse_time(start or 0, "--start"),
             None if end is None else parse_time(end, "--end"),
-            _fraction(shutter or 0, "--shutter", "180"),
+            parse_number(shutter or 0, "--shutter", "180"),
         )
         if timing.ramp and (timing.slow or (timing.factor and timing.fps)):
             raise UsageError("--ramp sets the slowness, so give it with only --fps or --factor.")
-        if timing.end is not None and timing.end <= timing.start:
-            raise UsageError(f"--end must come after --start, and {end} does not.")
         if not 0 <= timing.shutter_degrees <= 360:
             raise UsageError(f"--shutter must be from 0 to 360 degrees, not {shutter}.")
         return timing
@@ -160,22 +144,47 @@ class Options:
 
     timing: Timing
     input_fps: Fraction | None
-    find_cuts: bool
-    duplicates: str
     audio: bool
-    model: Path | None
+    timecodes: dict[str, str] = field(default_factory=dict)
+    """`start` and `end`, where they were given as timecodes. `timing` then lacks them."""
+    cuts: str | tuple[Fraction, ...] = "auto"
+    times: str | tuple[Fraction, ...] | None = None
+    list_files: tuple[Path, ...] = ()
+    """Those that `cuts` and `times` were read from."""
+    repair: tuple[range, ...] = ()
+    duplicates: str = "auto"
+    ends: str = "auto"
+    overlays: str = "auto"
+    mask: Path | None = None
+    fields: str = "auto"
+    model: Path | None = None
     quality: str = "balanced"
     device: str = "auto"
     precision: str = "auto"
     codec: str | None = None
+    profile: str | None = None
     crf: float | None = None
     lossless: bool = False
     loop: bool = False
     salvage: bool = False
     overwrite: bool = False
     segment: int | None = None
+    keep_metadata: bool = False
+    format: str | None = None
+    frame_list: Path | None = None
+    skip_existing: bool = False
+    dry_run: bool = False
 
     def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise UsageError(f"--{name} must be {' or '.join(choices)}, not '{value}'.")
+        if self.loop and self.ends == "trim":
+            raise UsageError("--loop needs the frames that --ends trim leaves out: give only one.")
+        if self.skip_existing and self.overwrite:
+            raise UsageError("--skip-existing keeps what --overwrite replaces: give only one.")
+        if self.frame_list and self.frame_list.suffix.lower() != ".csv":
+            raise UsageError(f"--frame-list takes a name ending in .csv, not '{self.frame_list}'.")
         if self.segment is not None and self.segment < FEWEST_SEGMENT_FRAMES:
             raise UsageError(
                 f"--segment must be at least {FEWEST_SEGMENT_FRAMES} frames, not {self.segment}."
@@ -189,26 +198,50 @@ class Options:
     def devices(self) -> list[str]:
         return [device.strip() for device in self.device.split(",")]
 
+    @property
+    def input_files(self) -> list[Path]:
+        """The files that the options name and the job reads."""
+        return [path for path in (self.model, self.mask, *self.list_files) if path]
+
+    def analysis(self, rate: Fraction, measured: bool) -> "Analysis":
+        """What to look for in a source. `measured` is data whose repeats may be real."""
+        from slowmo.render.shots import Analysis  # It loads torch.
+
+        return Analysis(
+            rate,
+            cuts=self.cuts != "off",
+            repeats=self.duplicates == "replace" or (self.duplicates == "auto" and not measured),
+            overlays=self.overlays == "auto",
+            hold_ends=self.ends == "hold",
+            cut_times=None if isinstance(self.cuts, str) else self.cuts,
+        )
+
     @classmethod
     def parse(
         cls,
         *,
         input_fps: Number | None = None,
-        cuts: str = "auto",
-        duplicates: str = "auto",
+        cuts: Location | Iterable[Number] = "auto",
+        times: Location | Iterable[Number] | None = None,
+        repair: str | int | Iterable[int] | None = None,
         no_audio: bool = False,
-        model: Location | None = None,
         quiet: bool = True,
         **others: Any,
     ) -> "Options":
         """From the command's options as keywords. `quiet` is moot: the library prints nothing."""
+        codes = {n: others.pop(n) for n in ("start", "end") if is_timecode(others.get(n))}
         timing = {name: others.pop(name) for name in _TIMING_OPTIONS if name in others}
+        others |= {n: user_path(others[n]) for n in _PATH_OPTIONS if others.get(n) is not None}
+        others["cuts"], files = _words_or_times(cuts, "--cuts", ("auto", "off"))
+        if times is not None:
+            others["times"], more = _words_or_times(times, "--times", ("numbers", "exif"), True)
+            files += more
         return cls(
             Timing.parse(**timing),
             None if input_fps is None else parse_rate(input_fps, "--input-fps"),
-            _choice(cuts, "--cuts", "off") == "auto",
-            _choice(duplicates, "--duplicates", "keep", "replace"),
             not no_audio,
-            None if model is None else user_path(model),
+            codes,
+            list_files=tuple(files),
+            repair=() if repair is None else parse_frame_ranges(repair, "--repair"),
             **others,
         )

@@ -31,6 +31,14 @@ class Report:
     damage: str | None = None
     """At the end: what was wrong with a salvaged input."""
     elapsed: float = 0.0
+    skipped: bool = False
+    """Whether the output was there already, and was left alone."""
+    dry_run: bool = False
+    doubtful: list[float] = field(default_factory=list)
+    """After a dry run: the source times most likely to look wrong, worst first."""
+    expected_seconds: float | None = None
+    expected_bytes: int | None = None
+    """After a dry run: how long the job would take, and the size of its output."""
 
     @property
     def duration(self) -> float | None:
@@ -48,4 +56,4 @@ class Observer:
         """Once, before any frame is made."""
 
     def advanced(self) -> None:
-        """Once for each frame that this run writes; mostly on the writing thread."""
+        """Once for each frame that this run writes or a dry run passes; on any thread."""

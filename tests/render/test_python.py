@@ -1,5 +1,6 @@
 """The Python names."""
 
+import itertools
 from fractions import Fraction
 
 import clips
@@ -96,3 +97,56 @@ def test_between_keeps_any_shape_and_type_and_leaves_its_inputs(model, height, w
 def test_between_refuses_what_makes_no_sense(model, first, second, times):
     with pytest.raises(slowmo.UsageError):
         model.between(first, second, times)
+
+
+@pytest.mark.parametrize(("ends", "count"), [("trim", 9), ("auto", 12)])
+def test_sequence_gives_what_the_command_does(model, here, ends, count):
+    pictures = clips.pan([0, 2, 8])
+    clips.write_images("in", pictures)
+    slowmo.interpolate("in", "out/", factor=4, ends=ends)
+    made = list(model.sequence(iter(pictures), factor=4, ends=ends))
+    assert len(made) == count and np.array_equal(made, clips.read_images("out"))
+
+
+def test_sequence_takes_a_batch_of_tensors_with_a_repeat_and_a_cut(model):
+    pictures = np.array(clips.pan([0, 2, 4, 4, 8, 10]) + clips.pan([0, 2], seed=2))
+    batch = torch.from_numpy(pictures).permute(0, 3, 1, 2).half() / 255
+    made = torch.stack(list(model.sequence(batch, ends="trim")))
+    assert (made.shape[1:], made.dtype) == (batch.shape[1:], batch.dtype)
+    assert len(made) == 15 and torch.equal(made[-1], batch[-1])
+    found = clips.positions(made[:12].float().permute(0, 2, 3, 1).numpy() * 255)
+    assert found[:11] == pytest.approx(range(11), abs=0.3) and 9.7 < found[11] < 11.3
+
+
+def test_sequence_is_lazy_and_safe_from_a_reused_buffer(model):
+    read, buffer = [], clips.pan([0])[0]
+
+    def endless():
+        for position in itertools.count():
+            read.append(position)
+            buffer[:] = clips.pan([position])[0]
+            yield buffer
+
+    frames = model.sequence(endless())
+    assert not read
+    made = list(itertools.islice(frames, 4))
+    assert clips.positions(made) == pytest.approx([0, 0.5, 1, 1.5], abs=0.25) and len(read) < 30
+
+
+def test_sequence_of_no_frame_or_one(model):
+    frame = np.arange(64, dtype="int32").reshape(8, 8)
+    assert list(model.sequence([])) == []
+    assert np.array_equal(list(model.sequence([frame], 3)), [frame] * 3)
+
+
+def test_sequence_refuses_bad_options_at_once_and_frames_that_differ(model):
+    with pytest.raises(slowmo.UsageError, match="factor"):
+        model.sequence([], factor=0)
+    with pytest.raises(slowmo.UsageError, match="must match"):
+        list(model.sequence([np.zeros((8, 8), "uint8"), np.zeros((8, 9), "uint8")]))
+
+
+@pytest.mark.cuda
+def test_sequence_leaves_tensors_on_their_device(model):
+    batch = torch.from_numpy(np.array(clips.pan([0, 2]))).cuda()
+    assert {frame.device for frame in model.sequence(batch)} == {batch.device}
