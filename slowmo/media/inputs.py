@@ -16,6 +16,7 @@ from slowmo.frame import measured_format
 from slowmo.media.clip import Clip
 from slowmo.media.read import images
 from slowmo.media.read.exif import ICC_PROFILE
+from slowmo.media.read.fields import check_fields
 from slowmo.media.read.pipe import PipedClip
 from slowmo.media.read.video import VideoClip
 from slowmo.media.write import y4m
@@ -40,6 +41,7 @@ def open_clip(
 
     Piped y4m streams, unless `rereadable` is set; any other pipe is first stored in a file.
     """
+    check_fields(fields)
     if not isinstance(source, str | os.PathLike):
         files = list(map(Path, source))
         yield _with_levels(

@@ -3,6 +3,7 @@
 Thin lines, text and grain look combed in every weave, so only differences between weaves count.
 """
 
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import av
@@ -11,19 +12,20 @@ import numpy as np
 from slowmo.media.pixels import Converter
 
 Verdict = Literal["unknown", "progressive", "tff", "bff"]
-LEAST_HEIGHT = 16
+LEAST_HEIGHT = 18
 CLEARLY = 1.3
 """The ratio from which one weave counts as more combed than another."""
-_COLUMNS, _BLOCK = 360, 8
-_NOISE = 0.1
+_FAR_MORE = 3
+_COLUMNS, _BLOCK, _MARGIN = 360, 8, 4
+_NOISE = 0.05
 """In 8-bit levels."""
 
 
-def luma(frame: av.VideoFrame, converter: Converter) -> np.ndarray:
+def luma(frame: av.VideoFrame, converter: Converter, first_row: int = 0) -> np.ndarray:
     """Every row of some columns, in 8 bits and whole blocks."""
     plane = converter.planes(frame)[0]
-    plane = plane[:, :: max(1, plane.shape[1] // _COLUMNS)]
-    rows = (len(plane) - 2) // _BLOCK * _BLOCK + 2
+    plane = plane[first_row:, :: max(1, plane.shape[1] // _COLUMNS)]
+    rows = len(plane) // _BLOCK * _BLOCK
     return (plane[:rows] >> (converter.form.bits - 8)).astype("uint8")
 
 
@@ -33,11 +35,17 @@ def weave(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return woven
 
 
-def _combing(picture: np.ndarray) -> np.ndarray:
-    """By block, how far samples lie outside the range of those above and below them."""
-    above, row, below = picture[:-2], picture[1:-1], picture[2:]
+def _combing(picture: np.ndarray, step: int = 1) -> np.ndarray:
+    """By block, the depth of zigzags through rows `step` apart. One thin line is not a zigzag."""
+
+    def neighbours(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        return rows[: -2 * step], rows[step:-step], rows[2 * step :]
+
+    margin = _MARGIN - 2 * step
+    above, row, below = neighbours(picture[margin : len(picture) - margin])
     outside = np.maximum(row, np.minimum(above, below)) - np.minimum(row, np.maximum(above, below))
-    strips = outside.reshape(-1, _BLOCK, outside.shape[1]).sum(1, "uint16")
+    zigzags = reduce(np.minimum, neighbours(outside))
+    strips = zigzags.reshape(-1, _BLOCK, zigzags.shape[1]).sum(1, "uint16")
     return np.add.reduceat(strips, np.arange(0, strips.shape[1], _BLOCK), 1).ravel() / _BLOCK**2
 
 
@@ -49,27 +57,32 @@ class Weaves(NamedTuple):
     later_top: float
     """The second frame's top field with the first's bottom field."""
     later_bottom: float
+    fields: float
+    """The same measure within each field, where it can only be detail."""
 
     @property
     def verdict(self) -> Verdict:
         """With the top field first, `later_top` spans one field's time and `later_bottom` three."""
-        own, (near, far) = max(self.first, self.second), sorted(self[2:])
-        if near > CLEARLY * own:
+        own, (near, far) = max(self[:2]), sorted(self[2:4])
+        lopsided = far > CLEARLY * near
+        # Compression smooths a frame's own combing, so that alone proves little.
+        if near > (_FAR_MORE if lopsided else CLEARLY) * own:
             return "progressive"
-        # Doubled lines that scroll are lopsided too, but not combed as they stand.
-        if far > CLEARLY * near and own > max(far / 20, 2 * _NOISE):
+        # Text and doubled lines can be lopsided too as they scroll, but aren't combed at rest.
+        if lopsided and own > max(far / 20, 2 * self.fields):
             return "tff" if self.later_top < self.later_bottom else "bff"
         return "unknown"
 
     @property
     def shares_a_picture(self) -> bool:
         """Whether fields fit better across the frames than within one, as in telecine."""
-        return self.verdict in ("tff", "bff") and max(self[:2]) > CLEARLY * min(self[2:])
+        near, far = sorted(self[2:4])
+        return self.verdict in ("tff", "bff") and max(self[:2]) > near + 0.4 * (far - near)
 
 
 def compare(first: np.ndarray, second: np.ndarray) -> tuple[Weaves, Weaves]:
     """Of two results of `luma`: over the whole picture, and where the weaves differ."""
     pictures = (first, second, weave(second, first), weave(first, second))
-    blocks = np.stack([_combing(picture) for picture in pictures]) + _NOISE
-    weights = np.ptp(blocks, axis=0) + 1e-6
+    blocks = np.stack([*map(_combing, pictures), _combing(first, 2)]) + _NOISE
+    weights = np.ptp(blocks[:4], axis=0) + 1e-6
     return Weaves(*blocks.mean(1).tolist()), Weaves(*np.average(blocks, 1, weights).tolist())

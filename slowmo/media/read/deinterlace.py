@@ -11,8 +11,8 @@ Timed = tuple[av.VideoFrame, Fraction, Fraction]
 """A decoded frame, its time and its end."""
 
 
-def from_top_field(frame: av.VideoFrame) -> av.VideoFrame:
-    deinterlace = Filter("bwdif", mode="send_frame", parity="tff")
+def from_first_field(frame: av.VideoFrame, parity: str) -> av.VideoFrame:
+    deinterlace = Filter("bwdif", mode="send_frame", parity=parity)
     return next(made for pts in range(2) for made in deinterlace.feed(frame, pts))
 
 

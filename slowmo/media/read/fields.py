@@ -16,7 +16,7 @@ from slowmo.media.read.telecine import CYCLE, FILM_FRAMES, inverse_telecine
 
 FIELDS = ("auto", "progressive", "interlaced", "telecine")
 TELECINE_NOTE = "The input is film with 3:2 pulldown, which is undone"
-_FRAMES_IN_A_RUN = 12
+_FRAMES_IN_A_RUN, _MOST_FRAMES_IN_A_RUN = 12, 24
 _MOST_INTERLACED_HEIGHT = 1200
 _LEAST_VOTES = 3
 _PROGRESSIVE_PAIRS = 3
@@ -51,7 +51,7 @@ class ScanType:
             return frames
         frames = ((converter(frame), time, end) for frame, time, end in frames)
         if self.kind == "telecine":
-            return inverse_telecine(frames, converter, rate, origin)
+            return inverse_telecine(frames, converter, rate, origin, self.parity == "bff")
         return split_fields(frames, rate, self.parity, self.by_flag)
 
 
@@ -64,15 +64,15 @@ class _Evidence:
     def count(self, verdict: str) -> int:
         return sum(pair.verdict == verdict for pair in self.pairs)
 
-    def add(self, frames: Iterator[av.VideoFrame]) -> None:
-        """Read no more of a run of frames than it takes to see that they are progressive."""
+    def add(self, frames: Iterator[av.VideoFrame], rate: Fraction) -> None:
+        """Read no more of a run of frames than it takes to tell."""
         streak = 0
-        pictures = ((f, luma(f, self._converter)) for f in islice(frames, _FRAMES_IN_A_RUN))
-        for (_, first), (frame, second) in pairwise(pictures):
+        pictures = ((f, luma(f, self._converter)) for f in islice(frames, _MOST_FRAMES_IN_A_RUN))
+        for read, ((_, first), (frame, second)) in enumerate(pairwise(pictures), 2):
             self.has_flagged_frames |= frame.interlaced_frame
             self.pairs.append(compare(first, second)[1])
             streak = streak + 1 if self.pairs[-1].verdict == "progressive" else 0
-            if streak == _PROGRESSIVE_PAIRS:
+            if streak == _PROGRESSIVE_PAIRS or (read >= _FRAMES_IN_A_RUN and self.kind(rate)):
                 return
 
     @property
@@ -88,7 +88,7 @@ class _Evidence:
         if self.parity == "auto":
             return "progressive" if whole >= max(_LEAST_VOTES, 10 * combed) else None
         shared = sum(pair.shares_a_picture for pair in self.pairs)
-        if round(rate) == 30 and shared >= 0.7 * combed and combed / 6 <= whole <= 2 * combed:
+        if round(rate) == 30 and shared >= combed / 2 and combed / 6 <= whole <= 2 * combed:
             return "telecine"
         return "interlaced" if combed >= 3 * whole else None
 
@@ -113,20 +113,20 @@ def choose_scan_type(
             f"--fields {fields} needs {LEAST_HEIGHT} rows of integer samples: leave it out."
         )
     like_broadcast = info.height <= _MOST_INTERLACED_HEIGHT and not form.alpha
-    if fields == "telecine":
-        return ScanType(fields, note=f"{TELECINE_NOTE}.")
     if fields == "progressive" or not can_have_fields:
         return ScanType()
     evidence = _Evidence(Converter(form, info.width, info.height))
     for run in runs if flagged or like_broadcast or fields != "auto" else ():
-        evidence.add(run)
+        evidence.add(run, rate)
         # Overruling the flag takes every run, since titles often differ from what follows them.
         if evidence.kind(rate) == ("interlaced" if flagged else "progressive"):
             break
     seen = evidence.kind(rate)
     kind = fields if fields != "auto" else seen or ("interlaced" if flagged else "progressive")
     if kind == "telecine":
-        return ScanType(kind, note=f"{TELECINE_NOTE} (--fields interlaced keeps every field).")
+        return ScanType(
+            kind, evidence.parity, note=f"{TELECINE_NOTE} (--fields interlaced keeps every field)."
+        )
     if kind == "progressive":
         note = "The input is flagged as interlaced but its pictures are not, so they stay whole."
         return ScanType(note=note if flagged else None)

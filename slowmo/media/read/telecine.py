@@ -1,7 +1,8 @@
 """Undoing 3:2 pulldown, which spreads four film frames over five video frames.
 
 Each cycle of five is counted from the clip's start and decided from its neighbours alone, so a
-seek gives the same frames as an unbroken run.
+seek gives the same frames as an unbroken run. Where the bottom field is first, the first row is
+skipped, so that the field that leads is always "top" here.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,11 +18,11 @@ import numpy as np
 from slowmo.frame import Frame
 from slowmo.media.pixels import Converter, to_av
 from slowmo.media.read.combing import CLEARLY, Weaves, compare, luma, weave
-from slowmo.media.read.deinterlace import Timed, from_top_field
+from slowmo.media.read.deinterlace import Timed, from_first_field
 from slowmo.timeline import Clock, broadcast_rate
 
 CYCLE, FILM_FRAMES = 5, 4
-_NO_NEIGHBOUR = Weaves(inf, inf, inf, inf)
+_NO_NEIGHBOUR = Weaves(inf, inf, inf, inf, inf)
 _REPEAT, _CUT = 0.5, 2
 """Changes as multiples of a cycle's usual one."""
 
@@ -43,10 +44,11 @@ class _Matched(NamedTuple):
     """None if an edit took the other field, or this part was never film."""
 
 
-def _compared(frames: Iterable[Timed], converter: Converter) -> Iterator[_Decoded]:
+def _compared(frames: Iterable[Timed], converter: Converter, first_row: int) -> Iterator[_Decoded]:
     last = None
     for frame, time, end in frames:
-        picture, weaves, is_video, change = luma(frame, converter), _NO_NEIGHBOUR, False, inf
+        picture = luma(frame, converter, first_row)
+        weaves, is_video, change = _NO_NEIGHBOUR, False, inf
         if last is not None:
             weaves, moving = compare(last, picture)
             is_video = moving.verdict in ("tff", "bff") and not moving.shares_a_picture
@@ -97,28 +99,33 @@ def _is_mixed(weaves: Weaves) -> bool:
     return weaves.second > CLEARLY * weaves.later_top
 
 
-def _picture(matched: _Matched, converter: Converter) -> av.VideoFrame:
+def _picture(matched: _Matched, converter: Converter, bottom_first: bool) -> av.VideoFrame:
     top, bottom = matched
     if bottom is None:
-        return from_top_field(top.frame)
+        return from_first_field(top.frame, "bff" if bottom_first else "tff")
     if bottom is top:
         return top.frame
-    planes = map(weave, converter.planes(top.frame), converter.planes(bottom.frame))
+    even, odd = (bottom, top) if bottom_first else (top, bottom)
+    planes = map(weave, converter.planes(even.frame), converter.planes(odd.frame))
     return to_av(Frame(tuple(planes), converter.form))
 
 
 def inverse_telecine(
-    frames: Iterable[Timed], converter: Converter, film_rate: Fraction, origin: Fraction
+    frames: Iterable[Timed],
+    converter: Converter,
+    film_rate: Fraction,
+    origin: Fraction,
+    bottom_first: bool,
 ) -> Iterator[Timed]:
     """`origin` is the time of the clip's first frame."""
     video_rate = film_rate * CYCLE / FILM_FRAMES
-    matched = _matched(_compared(frames, converter))
+    matched = _matched(_compared(frames, converter, int(bottom_first)))
     for _, group in groupby(matched, lambda m: round((m.top.time - origin) * video_rate) // CYCLE):
         cycle = list(group)
         kept, start, end = _decimated(cycle), cycle[0].top.time, cycle[-1].top.end
         times = [time for n in range(len(kept)) if (time := start + n / film_rate) < end]
         for each, span in zip(kept, pairwise([*times, end]), strict=False):
-            yield _picture(each, converter), *span
+            yield _picture(each, converter, bottom_first), *span
 
 
 def _alternate(steps: Sequence[int]) -> bool:
