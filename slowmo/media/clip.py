@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.frame import Frame, PixelFormat
+from slowmo.media.stack import Stack
 from slowmo.media.timecode import frame_number, frames_in_a_day, is_drop_frame
 from slowmo.timeline import ONE, ZERO
 
@@ -33,9 +34,20 @@ class StreamInfo:
     content_light: tuple[int, int] | None = None
     """HDR10: MaxCLL and MaxFALL."""
     extras: tuple[str, ...] = ()
-    """Names of what else the frames carry, which no output keeps."""
+    """Names of what else the frames carry, which most outputs lose."""
     plays: int = 0
     """How often an animation plays; 0 is for ever."""
+    icc_profile: bytes | None = field(default=None, repr=False)
+    exif: bytes | None = field(default=None, repr=False)
+    """The first image's, without its orientation."""
+    stack: Stack | None = None
+    stereo_mode: str | None = None
+    """How two eyes' views share a frame, in Matroska's words, such as `left_right`."""
+
+    @property
+    def plane_count(self) -> int:
+        images = self.stack.images if self.stack else 1
+        return self.form.colours * (1 + images * (images > 1)) + self.form.alpha
 
     @property
     def swaps_sides(self) -> bool:
@@ -63,6 +75,8 @@ class Clip(ABC):
     duration: Fraction | None
     """None for a pipe."""
     variable_rate = False
+    has_gaps = False
+    """Whether a long frame means missing images to fill in, and not a picture that stood still."""
     interlaced = False
     codec: str | None = None
     container: Path | None = None

@@ -11,13 +11,14 @@ from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
-from slowmo.errors import SlowmoError
+from slowmo.errors import SlowmoError, UsageError
 from slowmo.frame import measured_format
 from slowmo.media.clip import Clip
 from slowmo.media.read import images
 from slowmo.media.read.exif import ICC_PROFILE
 from slowmo.media.read.fields import check_fields
 from slowmo.media.read.pipe import PipedClip
+from slowmo.media.read.times import ImageSequence, Times
 from slowmo.media.read.video import VideoClip
 from slowmo.media.write import y4m
 from slowmo.paths import Location
@@ -35,21 +36,22 @@ def open_clip(
     rereadable: bool = False,
     *,
     fields: str = "auto",
-    times: str | Sequence[Fraction] | None = None,
+    times: Times = None,
 ) -> Iterator[Clip]:
-    """Open a video, an animated image, a folder of images, a TIFF stack, or `-` for a pipe.
+    """Open a video, an animated image, a folder or list of images, a TIFF stack, or `-` for a pipe.
 
     Piped y4m streams, unless `rereadable` is set; any other pipe is first stored in a file.
     """
     check_fields(fields)
-    if not isinstance(source, str | os.PathLike):
-        files = list(map(Path, source))
-        yield _with_levels(
-            images.ImageFiles(files, str(files[0]), input_fps or IMAGE_RATE, salvage)
-        )
-        return
-    path, name = Path(source), str(source)
+    files = [source] if isinstance(source, str | os.PathLike) else list(source)
+    if not files:
+        raise UsageError("The list of images is empty: give two or more.")
+    path, name, image_rate = Path(files[0]), str(files[0]), input_fps or IMAGE_RATE
     with ExitStack() as cleanup:
+        if len(files) > 1:
+            listed = images.ImageFiles(_checked_images(files), name, image_rate, salvage)
+            yield _with_levels(_timed(listed, fields, times))
+            return
         if name == "-" or path.is_fifo():
             if name == "-":
                 name, pipe = "The piped input", sys.stdin.buffer
@@ -57,13 +59,35 @@ def open_clip(
                 pipe = cleanup.enter_context(path.open("rb"))
             head = pipe.read(len(y4m.MAGIC))
             if head == y4m.MAGIC and not rereadable:
-                yield PipedClip(head, pipe, name, salvage, fields)
+                yield _timed(PipedClip(head, pipe, name, salvage, fields), fields, times)
                 return
             path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="slowmo-"))) / "in"
             with path.open("wb") as copy:
                 copy.write(head)
                 shutil.copyfileobj(pipe, copy)
-        yield _with_levels(_open_path(path, name, input_fps or IMAGE_RATE, salvage, fields))
+        yield _with_levels(
+            _timed(_open_path(path, name, image_rate, salvage, fields), fields, times)
+        )
+
+
+def _checked_images(files: Sequence[Location]) -> list[Path]:
+    paths = list(map(Path, files))
+    for path in paths:
+        if not path.exists():
+            raise SlowmoError(f"{path} does not exist: check the path.")
+        if path.suffix.lower() not in images.IMAGE_SUFFIXES or not path.is_file():
+            raise UsageError(f"{path} is not an image: give only images to make one clip.")
+    return paths
+
+
+def _timed(clip: Clip, fields: str, times: Times) -> Clip:
+    if fields in ("interlaced", "telecine") and not isinstance(clip, VideoClip | PipedClip):
+        raise UsageError(f"--fields is for video, and {clip.name} holds images: leave it out.")
+    if isinstance(clip, ImageSequence):
+        clip.set_times(times)
+    elif times is not None:
+        raise UsageError(f"--times is for images, and {clip.name} has its own: leave it out.")
+    return clip
 
 
 def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool, fields: str) -> Clip:

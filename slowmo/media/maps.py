@@ -8,7 +8,10 @@ import numpy as np
 from PIL import Image
 
 from slowmo.errors import SlowmoError
+from slowmo.frame import Frame
 from slowmo.media.clip import reading_image
+from slowmo.media.pixels import to_av
+from slowmo.media.write.stills import encoded_image
 
 FLOW_SUFFIXES, DEPTH_SUFFIXES = (".flo", ".npz", ".npy"), (".png", ".npy")
 _FLO_HEADER = struct.Struct("<4sii")
@@ -21,6 +24,12 @@ def write_flow(path: Path, flow: np.ndarray) -> None:
     with path.open("wb") as file:
         file.write(_FLO_HEADER.pack(_FLO_MAGIC, flow.shape[1], flow.shape[0]))
         file.write(np.ascontiguousarray(flow, "<f4").data)
+
+
+def write_exr(path: Path, channels: np.ndarray) -> None:
+    """H x W, or H x W x 3 as R, G and B, in 32-bit floats."""
+    frame = to_av(Frame.from_array(channels.astype("float32")))
+    path.write_bytes(encoded_image("exr", frame, compression="zip16", format="float"))
 
 
 def _array(path: Path) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Writing frames as a video file, a folder of images or a TIFF stack."""
+"""Writing frames as a video file, an animated image, a folder of images or a TIFF stack."""
 
 import io
 import sys
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import av
 import numpy as np
@@ -19,14 +19,19 @@ from slowmo.media.filters import palettised
 from slowmo.media.pixels import tag
 from slowmo.media.tracks.muxing import TrackOptions, Tracks
 from slowmo.media.write import y4m
+from slowmo.media.write.animation import APNGMuxer, WebPMuxer
 from slowmo.media.write.availability import why_unavailable
 from slowmo.media.write.convert import FrameConverter
 from slowmo.media.write.destination import FOLDER, Destination
 from slowmo.media.write.encoding import Encoding, Request, choose_encoding
+from slowmo.media.write.stills import image_file
 from slowmo.paths import Location
+from slowmo.timeline import TimeMap
+
+if TYPE_CHECKING:
+    from slowmo.media.write.tiff import StackFile
 
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".gif": "gif"}
-_CLASSIC_TIFF_BYTES = 4_000_000_000
 _PROGRESSIVE = 1
 _MOST_GIF_REPEATS = 65535
 
@@ -55,13 +60,6 @@ class Writer(ABC):
         """Write whatever is still held back."""
 
 
-def _configure(context: Any, encoding: Encoding, pixel_format: str) -> None:
-    info = encoding.info
-    context.width, context.height, context.pix_fmt = info.width, info.height, pixel_format
-    context.sample_aspect_ratio = info.pixel_aspect
-    tag(context, info.form)
-
-
 class VideoWriter(Writer):
     def __init__(
         self,
@@ -75,12 +73,18 @@ class VideoWriter(Writer):
         self._tracks: Tracks | None = None
         stream: Any = output.add_stream(encoding.encoder, rate, dict(encoding.options))
         self._stream, context = stream, stream.codec_context
-        _configure(context, encoding, "pal8" if encoding.codec == "gif" else encoding.pixel_format)
+        info = encoding.info
+        context.width, context.height = info.width, info.height
+        context.pix_fmt = "pal8" if encoding.codec == "gif" else encoding.pixel_format
+        context.sample_aspect_ratio = info.pixel_aspect
+        tag(context, info.form)
         context.thread_type, context.field_order = "AUTO", _PROGRESSIVE
         if encoding.codec.startswith("hevc") and encoding.kind != ".mkv":
             context.codec_tag = "hvc1"  # The only tag that Apple's players accept.
-        if encoding.info.display_matrix:
-            stream.set_display_matrix(encoding.info.display_matrix)
+        if info.display_matrix:
+            stream.set_display_matrix(info.display_matrix)
+        if info.stereo_mode:
+            stream.metadata["stereo_mode"] = info.stereo_mode
 
     def start(self, tracks: Tracks | None) -> None:
         self._tracks = tracks
@@ -153,37 +157,11 @@ class Y4mWriter(Writer):
         self._file.flush()
 
 
-def _tiff_page(frame: Frame) -> dict[str, Any]:
-    return {
-        "data": frame.to_array(),
-        "photometric": "minisblack" if frame.form.family == "grey" else "rgb",
-        "extrasamples": ["unassalpha"] if frame.form.alpha else None,
-    }
+class ImageWriter(Writer):
+    """Encodes each frame on its own, as the bytes of an image file."""
 
-
-def image_file(frame: Frame, converter: FrameConverter, encoding: Encoding) -> bytes:
-    if encoding.codec == "tiff":
-        import tifffile
-
-        file = io.BytesIO()
-        tifffile.imwrite(file, **_tiff_page(converter.frame(frame)))
-        return file.getvalue()
-    encoder: Any = av.CodecContext.create("png", "w")
-    _configure(encoder, encoding, encoding.pixel_format)
-    encoder.options = {"compression_level": "2", "pred": "up"}
-    packets = encoder.encode(converter.av_frame(frame)) + encoder.encode(None)
-    return bytes(packets[0])
-
-
-class FolderWriter(Writer):
-    def __init__(self, folder: Path, source: StreamInfo, encoding: Encoding) -> None:
-        super().__init__(source, encoding)
-        folder.mkdir()
-        self._folder = folder
-
-    def _store(self, image: bytes) -> None:
-        ending = ".tif" if self.encoding.codec == "tiff" else ".png"
-        (self._folder / f"{self.count:06d}{ending}").write_bytes(image)
+    @abstractmethod
+    def _store(self, image: bytes) -> None: ...
 
     def _write(self, frame: Frame) -> None:
         self._store(image_file(frame, self._converter, self.encoding))
@@ -193,33 +171,56 @@ class FolderWriter(Writer):
         self.count += 1
 
 
-class TiffWriter(Writer):
-    def __init__(self, file: Any, source: StreamInfo, encoding: Encoding) -> None:
+class FolderWriter(ImageWriter):
+    def __init__(self, folder: Path, source: StreamInfo, encoding: Encoding) -> None:
         super().__init__(source, encoding)
-        self._file = file
+        folder.mkdir()
+        self._folder = folder
+
+    def _store(self, image: bytes) -> None:
+        ending = ".tif" if self.encoding.codec == "tiff" else ".png"
+        (self._folder / f"{self.count:06d}{ending}").write_bytes(image)
+
+
+class AnimationWriter(ImageWriter):
+    def __init__(
+        self, file: BinaryIO, source: StreamInfo, encoding: Encoding, rate: Fraction
+    ) -> None:
+        super().__init__(source, encoding)
+        self._muxer = (WebPMuxer if encoding.kind == ".webp" else APNGMuxer)(
+            file, encoding.info, rate
+        )
+
+    def _store(self, image: bytes) -> None:
+        self._muxer.add(image, self.count)
+
+    def finish(self) -> None:
+        self._muxer.finish(self.count)
+
+
+class TiffWriter(Writer):
+    def __init__(self, file: "StackFile", source: StreamInfo, encoding: Encoding) -> None:
+        super().__init__(source, encoding)
+        self._file, self._has_projection = file, bool(source.stack and source.stack.images > 1)
 
     def _write(self, frame: Frame) -> None:
-        # tifffile lists only the first page of a contiguous series of 1-bit images.
-        bilevel = frame.form.array_type == "bool"
-        series = {"metadata": None} if bilevel else {"contiguous": True}
-        self._file.write(**_tiff_page(self._converter.frame(frame)), **series)
+        if self._has_projection:
+            colours = frame.form.colours
+            starts = range(colours, len(frame.planes), colours)
+            self._file.add([frame.with_planes(frame.planes[n : n + colours]) for n in starts])
+        else:
+            self._file.add([self._converter.frame(frame)])
 
-
-def _open_tiff(path: Path, info: StreamInfo, frame_count: int | None) -> Any:
-    import tifffile
-
-    samples = info.width * info.height * (info.form.colours + info.form.alpha)
-    page_bytes = samples * (8 if info.form.array_type else info.form.dtype.itemsize) + 512
-    fits = frame_count is not None and frame_count * page_bytes < _CLASSIC_TIFF_BYTES
-    return tifffile.TiffWriter(path, bigtiff=not fits)
+    def finish(self) -> None:
+        self._file.finish(self.count)
 
 
 @contextmanager
-def open_output(
-    path: Path | None, kind: str, plays: int = 0
-) -> Iterator[av.container.OutputContainer]:
+def open_output(path: Path | None, encoding: Encoding) -> Iterator[av.container.OutputContainer]:
     """`path` None writes to memory, and drops the result."""
-    options = {"movflags": "+faststart"} if path and kind in (".mp4", ".mov") else {}
+    kind, plays, options = encoding.kind, encoding.info.plays, {}
+    if path and kind in (".mp4", ".mov"):
+        options["movflags"] = "+faststart" + "+use_metadata_tags" * encoding.keep_metadata
     if kind == ".gif" and plays:  # A GIF counts the repeats after its first play; -1 is none.
         options["loop"] = str(min(plays - 1, _MOST_GIF_REPEATS) or -1)
     target = str(path.absolute()) if path else io.BytesIO()
@@ -252,13 +253,19 @@ def open_writer(
         elif encoding.kind == FOLDER:
             writer = FolderWriter(path, source, encoding)
         elif encoding.kind == ".tif":
-            file = cleanup.enter_context(_open_tiff(path, encoding.info, frame_count))
+            from slowmo.media.write.tiff import StackFile  # Slow to import, and seldom needed.
+
+            time_map = track_options.schedule.time_map if track_options else TimeMap()
+            file = StackFile(path, encoding.info, rate, time_map, frame_count)
+            cleanup.callback(file.close)
             writer = TiffWriter(file, source, encoding)
+        elif encoding.kind in (".webp", ".apng"):
+            writer = AnimationWriter(cleanup.enter_context(path.open("wb")), source, encoding, rate)
         else:
-            output = cleanup.enter_context(open_output(path, encoding.kind, source.plays))
+            output = cleanup.enter_context(open_output(path, encoding))
             writer_type = GifWriter if encoding.kind == ".gif" else VideoWriter
             writer = writer_type(output, source, encoding, rate)
-        tracks = Tracks(track_options, encoding.kind, output, cleanup) if track_options else None
+        tracks = Tracks(track_options, encoding, output, cleanup) if track_options else None
         writer.losses = tracks.losses if tracks else []
         if isinstance(writer, VideoWriter):
             writer.start(tracks)

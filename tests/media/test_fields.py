@@ -4,7 +4,6 @@ import io
 import re
 import sys
 from fractions import Fraction
-
 from pathlib import Path
 
 import av

@@ -17,9 +17,10 @@ from slowmo.media.clip import Clip, StreamInfo, check_same_size, check_size, rea
 from slowmo.media.pixels import BT601, Converter, to_av
 from slowmo.media.read.autorotate import upright
 from slowmo.media.read.demux import open_container
-from slowmo.media.read.exif import metadata_names
+from slowmo.media.read.exif import with_metadata
 from slowmo.media.read.order import in_natural_order
 from slowmo.media.read.sidedata import stream_info
+from slowmo.media.read.times import ImageSequence
 from slowmo.timeline import ZERO, Clock
 
 IMAGE_SUFFIXES = {
@@ -112,7 +113,7 @@ def _describe(path: Path) -> StreamInfo:
         form = replace(form, matrix=BT601)
     if image.format.has_palette:
         form = replace(form, alpha=bool(image.to_ndarray(format="rgba")[..., 3].min() < 255))
-    return replace(info, form=form, extras=(*info.extras, *metadata_names(path)))
+    return with_metadata(replace(info, form=form), path)
 
 
 def _planes(path: Path, own: PixelFormat, converter: Converter) -> tuple[np.ndarray, ...]:
@@ -136,7 +137,7 @@ def _planes(path: Path, own: PixelFormat, converter: Converter) -> tuple[np.ndar
     return tuple(plane.astype(form.plane_type, copy=False) for plane in (*colours, *alpha))
 
 
-class ImageFiles(Clip):
+class ImageFiles(ImageSequence):
     """One frame in each file."""
 
     def __init__(self, files: Sequence[Path], name: str, rate: Fraction, salvage: bool) -> None:
@@ -145,7 +146,11 @@ class ImageFiles(Clip):
         self._infos: dict[int, StreamInfo] = {}
         for number, path in enumerate(files):
             try:
-                self._infos[number] = _describe(path)
+                info = _describe(path)
+                if first := next(iter(self._infos.values()), None):  # Only one copy is kept.
+                    same = info.icc_profile == first.icc_profile
+                    info = replace(info, icc_profile=first.icc_profile if same else None, exif=None)
+                self._infos[number] = info
             except SlowmoError:
                 if not salvage:
                     raise
@@ -165,8 +170,9 @@ class ImageFiles(Clip):
             infos[0],
             form=_widest([info.form for info in infos]),
             extras=tuple(dict.fromkeys(name for info in infos for name in info.extras)),
+            icc_profile=infos[0].icc_profile if all(i.icc_profile for i in infos) else None,
         )
-        self.duration = len(files) / rate
+        self.space_evenly(len(files))
 
     @property
     def files(self) -> list[Path]:
@@ -176,13 +182,14 @@ class ImageFiles(Clip):
         form = self.info.form
         converter = functools.cache(functools.partial(Converter, form))
         for number, following in pairwise([*self._infos, len(self.files)]):
-            if following / self.rate <= start:
+            time, end = self.time(number), self.time(following)
+            if end <= start:
                 continue
             own = self._infos[number]
             planes = _planes(self.files[number], own.form, converter(own.width, own.height))
             if self._turns:
                 planes = tuple(upright(plane, own) for plane in planes)
-            yield Frame(planes, form, number / self.rate, (following - number) / self.rate)
+            yield Frame(planes, form, time, end - time)
 
 
 class AnimatedWebP(Clip):
@@ -194,8 +201,8 @@ class AnimatedWebP(Clip):
             frame = Frame.from_array(array)
         with reading_image(path), Image.open(path) as image:
             plays = image.info.get("loop", 0)
-        extras = metadata_names(path)
-        self.info = StreamInfo(frame.width, frame.height, frame.form, extras=extras, plays=plays)
+        info = StreamInfo(frame.width, frame.height, frame.form, plays=plays)
+        self.info = with_metadata(info, path)
         pts = [0, *accumulate(delays[:-1])]
         claimed_rate = Fraction(1000, delays[0])
         self._clock = Clock.from_pts(pts, Fraction(1, 1000), claimed_rate, delays[-1])

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -94,14 +95,31 @@ def _values(column: set[_Number], folder: Path) -> Iterator[tuple[_Number, _Valu
         yield number, tuple(part.copy_negate() for part in value) if negative else value
 
 
-def in_natural_order(files: Sequence[Path]) -> list[Path]:
-    """Files of one folder, with 2 before 10, -1 before 0, 0.25 before 0.5, 1.9 before 1.10."""
+def _parsed(files: Sequence[Path]) -> tuple[dict[Path, list[_Number]], dict[_Number, _Value]]:
     numbers = {path: list(_numbers(path.stem.casefold())) for path in files}
     columns = defaultdict(set)
     for found in numbers.values():
         for number in found:
             columns[number.before].add(number)
     values = {n: v for column in columns.values() for n, v in _values(column, files[0].parent)}
+    return numbers, values
+
+
+def numbers_in_names(files: Sequence[Path]) -> list[Fraction] | None:
+    """Each name's number, if there is just one that differs among them."""
+    numbers, values = _parsed(files)
+    if len({len(found) for found in numbers.values()}) > 1:
+        return None
+    columns = zip(*([values[number] for number in numbers[path]] for path in files), strict=True)
+    varying = [column for column in columns if len(set(column)) > 1]
+    if len(varying) != 1 or any(len(value) > 1 for value in varying[0]):
+        return None
+    return [Fraction(value[0]) for value in varying[0]]
+
+
+def in_natural_order(files: Sequence[Path]) -> list[Path]:
+    """Files of one folder, with 2 before 10, -1 before 0, 0.25 before 0.5, 1.9 before 1.10."""
+    numbers, values = _parsed(files)
 
     def key(path: Path) -> tuple[list[tuple[str, _Value]], str]:
         ending = _NUMBER.split(path.stem.casefold())[-1]

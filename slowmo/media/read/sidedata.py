@@ -14,13 +14,21 @@ from slowmo.media.pixels import format_of, plane_views
 from slowmo.timeline import ONE
 
 _UPRIGHT = (1 << 16, 0, 0, 0, 1 << 16)
+STEREO = "the stereoscopic layout tag"
+_STEREO_MODES = {
+    (1, 0): "left_right",
+    (1, 1): "right_left",
+    (2, 0): "top_bottom",
+    (2, 1): "bottom_top",
+}
+"""By FFmpeg's type, and its flag for swapped eyes."""
 _EXTRAS = {
     "DOVI_RPU_BUFFER": "Dolby Vision's per-frame data (its base layer is kept)",
     "DYNAMIC_HDR_PLUS": "HDR10+ per-frame data",
     "AMBIENT_VIEWING_ENVIRONMENT": "the HDR ambient viewing environment (amve)",
     "A53_CC": "closed captions inside the video stream",
     "ICC_PROFILE": "the ICC profile",
-    "STEREO3D": "the stereoscopic layout tag",
+    "STEREO3D": STEREO,
     "SPHERICAL": "the 360-degree projection tag",
 }
 
@@ -67,4 +75,6 @@ def stream_info(frame: av.VideoFrame, pixel_aspect: Fraction = ONE) -> StreamInf
         mastering,
         light,
         tuple(name for kind, name in _EXTRAS.items() if kind in data),
+        icc_profile=data.get("ICC_PROFILE"),
+        stereo_mode=_STEREO_MODES.get(struct.unpack_from("2i", data.get("STEREO3D", bytes(8)))),
     )

@@ -4,6 +4,8 @@ import logging
 import math
 import mmap
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -17,13 +19,15 @@ from slowmo.errors import SlowmoError
 from slowmo.frame import Frame, cast
 from slowmo.media.clip import (
     ENDS_EARLY,
-    Clip,
     StreamInfo,
     check_same_size,
     check_size,
     reading_image,
 )
 from slowmo.media.read.exif import oriented, tag_names
+from slowmo.media.read.stack_metadata import read_stack
+from slowmo.media.read.times import ImageSequence
+from slowmo.media.stack import INTERVAL, SCALE, Projection
 from slowmo.timeline import ZERO
 
 # It logs the damage that we find and report ourselves.
@@ -111,8 +115,8 @@ def _extras(file: Any) -> tuple[str, ...]:
     has_unit = page.resolutionunit != tifffile.RESUNIT.NONE
     calibrated = has_unit and round(page.resolution[0]) not in _SCREEN_DPI
     found = {
-        "the scale (pixel size)": calibrated or "unit" in imagej or "PhysicalSize" in ome,
-        "the frame interval (--input-fps sets the rate)": (
+        SCALE: calibrated or "unit" in imagej or "PhysicalSize" in ome,
+        INTERVAL: (
             "finterval" in imagej or "fps" in imagej or "TimeIncrement" in ome or "DeltaT" in ome
         ),
         "the georeferencing": page.is_geotiff,
@@ -124,7 +128,13 @@ def _extras(file: Any) -> tuple[str, ...]:
 def describe(path: Path) -> StreamInfo:
     first = first_page(path)
     with reading_image(path), tifffile.TiffFile(path) as file:
-        return StreamInfo(first.width, first.height, first.form, extras=_extras(file))
+        return StreamInfo(
+            first.width,
+            first.height,
+            first.form,
+            extras=_extras(file),
+            icc_profile=file.pages.first.iccprofile,
+        )
 
 
 def _chain_is_broken(file: Any) -> bool:
@@ -133,16 +143,31 @@ def _chain_is_broken(file: Any) -> bool:
     return any(file.filehandle.read(file.tiff.offsetsize))
 
 
-class TiffStack(Clip):
-    """One frame on each page."""
+class TiffStack(ImageSequence):
+    """One frame on each page, or on a page for each of its slices and channels."""
 
     def __init__(self, path: Path, name: str, rate: Fraction, salvage: bool) -> None:
         self.name, self.rate, self.salvage, self._path = name, rate, salvage, path
         self.info = describe(path)
-        with reading_image(path), tifffile.TiffFile(path) as file:
+        with self._opened() as file:
             self._pages = self._whole_pages(file)
-            self._count = self._count_frames(file)
-        self.duration = self._count / rate
+            stack, self._order = read_stack(file, self, self._count_pages(file))
+        if not self._order.size:
+            raise SlowmoError(f"{name} has no whole frame: get a whole copy.")
+        if stack.images > 1 and self.info.form.alpha:
+            raise SlowmoError(f"{name} has alpha in its slices: save it as a channel.")
+        self.info, self._projection = replace(self.info, stack=stack), None
+        if stack.images > 1:
+            with self._opened() as file:  # Afresh, as finding the axes leaves pages without tags.
+                samples = (self._images(file, n) for n in (0, len(self._order) // 2, -1))
+                self._projection = Projection(stack, samples)
+        self.space_evenly(len(self._order))
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        # An OME description can name other files, which are never opened.
+        with reading_image(self._path), tifffile.TiffFile(self._path, _multifile=False) as file:
+            yield file
 
     def _whole_pages(self, file: Any) -> list[int]:
         numbers = []
@@ -161,35 +186,37 @@ class TiffStack(Clip):
             self.note_damage(ENDS_EARLY)
         return numbers
 
-    def _count_frames(self, file: Any) -> int:
+    def _count_pages(self, file: Any) -> int:
         """Stacks may list only their first page, and have the others' data follow its data."""
         page = file.pages.first
+        if len(self._pages) > 1 or not page.is_final:
+            return len(self._pages)
         shape = (file.shaped_metadata or [{}])[0].get("shape", ())
         counts = shape[: max(0, len(shape) - page.ndim)]
         if file.is_imagej:
             counts = [file.imagej_metadata.get(key, 1) for key in ("frames", "slices", "channels")]
-        elif file.is_ome and not self.damage:
-            counts = file.series[0].shape[: -page.ndim]
-        if sum(count > 1 for count in counts) > 1:
-            raise SlowmoError(
-                f"{self.name} mixes channels or slices with its frames: save one as its own stack."
-            )
-        if len(self._pages) > 1 or not page.is_final:
-            return len(self._pages)
         present = (file.filehandle.size - page.dataoffsets[0]) // page.nbytes
         if present < math.prod(counts):
             self.note_damage(ENDS_EARLY)
         return int(min(present, math.prod(counts)))
 
+    def _image(self, file: Any, number: int) -> Frame:
+        if number < len(self._pages):
+            return _frame(file.pages[self._pages[number]], self.name)
+        page = file.pages.first
+        offset, dtype = page.dataoffsets[0] + number * page.nbytes, file.byteorder + page.dtype.char
+        samples = file.filehandle.read_array(dtype, page.size, offset).reshape(page.shape)
+        return _frame(page, self.name, samples)
+
+    def _images(self, file: Any, frame_number: int) -> list[Frame]:
+        return [self._image(file, number) for number in self._order[frame_number].tolist()]
+
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
-        with reading_image(self._path), tifffile.TiffFile(self._path) as file:
-            for number in range(max(0, math.floor(start * self.rate)), self._count):
-                page: Any = file.pages.first
-                if number < len(self._pages):
-                    page, array = file.pages[self._pages[number]], None
-                else:
-                    offset = page.dataoffsets[0] + number * page.nbytes
-                    dtype = file.byteorder + page.dtype.char
-                    array = file.filehandle.read_array(dtype, page.size, offset).reshape(page.shape)
-                planes = _frame(page, self.name, array).planes
-                yield Frame(planes, self.info.form, number / self.rate, 1 / self.rate)
+        with self._opened() as file:
+            for number in range(self.showing_at(start), len(self._order)):
+                images = self._images(file, number)
+                if self._projection:
+                    images.insert(0, self._projection.of(images))
+                planes = tuple(plane for image in images for plane in image.planes)
+                time, end = self.time(number), self.time(number + 1)
+                yield Frame(planes, self.info.form, time, end - time)

@@ -1,5 +1,6 @@
 """Choosing an audio encoder that keeps every channel of a layout, with settings it can meet."""
 
+import re
 from dataclasses import dataclass, field
 
 import av
@@ -50,9 +51,17 @@ def _name(layout: av.AudioLayout) -> str:
     return "mono" if layout.nb_channels == 1 else _SAME_SPEAKERS.get(layout.name, layout.name)
 
 
+def pcm_at_depth(source: av.AudioCodecContext) -> str:
+    """The PCM encoder for a track's depth. Lossy sound has none, and gets 24 bits."""
+    if match := re.match(r"pcm_(s16|s24|s32|f32|f64)", source.codec.canonical_name):
+        return f"pcm_{match[1].replace('64', '32')}le"
+    return "pcm_s16le" if source.format and source.format.bits <= 16 else "pcm_s24le"
+
+
 def choose_audio_encoding(
-    layout: av.AudioLayout, source_codec: str, kind: str, lossless: bool
+    layout: av.AudioLayout, source_codec: str, kind: str, lossless: bool, pcm: str | None = None
 ) -> AudioEncoding:
+    """`pcm` is an encoder that must be used."""
     name, count = _name(layout), layout.nb_channels
     if kind == ".webm" or (kind == ".mp4" and count > _FLAC_MOST_CHANNELS):
         # FFmpeg's default mapping shuffles 5.0 and 6.1, and family 1 would filter 6.1's LFE.
@@ -60,12 +69,12 @@ def choose_audio_encoding(
             return AudioEncoding("libopus", name, {"mapping_family": "1"} if name == "5.0" else {})
         return AudioEncoding("libopus", _unlabelled(count), _OPUS_WITHOUT_POSITIONS)
     fits_aac = name in _AAC_LAYOUTS or (name in _AAC_LFE_LAYOUTS and source_codec in _BASS_ONLY_LFE)
-    if fits_aac and not lossless:
+    if fits_aac and not lossless and not pcm:
         return AudioEncoding("aac", name)
     if " " in name:  # Ambisonics, or an order of its own.
         name = _unlabelled(count)
     is_pcm = kind == ".mov" or count > _FLAC_MOST_CHANNELS
-    return AudioEncoding("pcm_s24le" if is_pcm else "flac", name)
+    return AudioEncoding(pcm or ("pcm_s24le" if is_pcm else "flac"), name)
 
 
 def loses_positions(source: av.AudioLayout, written: str, codec: str, kind: str) -> bool:

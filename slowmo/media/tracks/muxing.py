@@ -1,7 +1,7 @@
 """Everything in a file besides the video: audio, subtitles, chapters, fonts and tags."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,8 +13,11 @@ from av.stream import Disposition
 
 from slowmo.media.clip import Clip
 from slowmo.media.read.demux import fraction, open_container, packets
+from slowmo.media.timecode import converted
 from slowmo.media.tracks import audio, layouts, subtitles
 from slowmo.media.tracks.tags import dropped_tags, kept_tags, printable
+from slowmo.media.write.codecs import CODECS
+from slowmo.media.write.encoding import Encoding
 from slowmo.timeline import Schedule
 
 # FFmpeg writes a language to MOV only under the one of its codes that it lists.
@@ -25,6 +28,8 @@ _MOV_LANGUAGES = {
     **{"swe": "sve", "zho": "chi"},
 }
 _CHAPTER_TIME_BASE = Fraction(1, 1000)
+_MOST_TIMECODE_FPS = 255
+"""A timecode track holds its rate in one byte."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,6 @@ def _is_timecode(stream: Any) -> bool:
 def _describe(stream: Any) -> str:
     if stream.type == "video" and stream.disposition & Disposition.attached_pic:
         return "the cover art"
-    if _is_timecode(stream):
-        return "the timecode track"
     detail = _codec_name(stream) or printable(stream.metadata.get("handler_name", ""))
     kind = "still picture" if stream.type == "video" and stream.frames == 1 else stream.type
     return f"{kind} track {stream.index}" + (f" ({detail})" if detail else "")
@@ -60,13 +63,21 @@ class Tracks:
     """Adds the other tracks to an output, then feeds them in step with its video."""
 
     def __init__(
-        self, options: TrackOptions, kind: str, output: OutputContainer | None, cleanup: ExitStack
+        self,
+        options: TrackOptions,
+        encoding: Encoding,
+        output: OutputContainer | None,
+        cleanup: ExitStack,
     ) -> None:
         """With no `output`, this only finds what will be lost. `cleanup` closes the readers."""
         self.losses: list[str] = []
-        self._options, self._kind, self._cleanup = options, kind, cleanup
+        self._options, self._kind, self._cleanup = options, encoding.kind, cleanup
+        self._for_editing = encoding.is_video and bool(CODECS[encoding.codec].profiles)
         self._clip, self._schedule = options.clip, options.schedule
-        self._output: Any = output if kind in audio.COPIED_CODECS else None
+        self._output: Any = output if encoding.is_video else None
+        stack, time_map = encoding.info.stack, options.schedule.time_map
+        if stack and stack.interval and time_map.least_slowness != time_map.most_slowness:
+            self.losses.append("the frame interval, which a ramp makes uneven")
         feeds = self._add_all() if options.clip.container else []
         self._feed = heapq.merge(*feeds, key=lambda timed: timed[0])
         self._waiting: tuple[Fraction, av.Packet] | None = None
@@ -104,14 +115,14 @@ class Tracks:
             # MP4 shows its chapter list as a data track too.
             lists_chapters = chapters and stream.type == "data" and stream.name == "bin_data"
             unwanted = stream.type == "audio" and not self._options.audio
-            if stream is video or lists_chapters or unwanted:
+            if stream is video or lists_chapters or unwanted or _is_timecode(stream):
                 continue
             if self._output is not None and stream.type == "attachment" and self._kind == ".mkv":
                 self._copy_of(stream)
             elif self._output is not None and (added := self._add_track(stream)):
                 target, feed = added
                 tags += stream.metadata
-                target.metadata.update(kept_tags(stream.metadata))
+                target.metadata.update(self._kept(stream.metadata))
                 if self._kind == ".mov" and stream.language in _MOV_LANGUAGES:
                     target.metadata["language"] = _MOV_LANGUAGES[stream.language]
                 target.disposition = stream.disposition
@@ -119,15 +130,28 @@ class Tracks:
             else:
                 self.losses.append(_describe(stream))
         if self._output is not None:
-            self._output.metadata.update(kept_tags(source.metadata))
-            self._output.streams.video[0].metadata.update(kept_tags(video.metadata))
+            self._output.metadata.update(self._kept(source.metadata))
+            self._output.streams.video[0].metadata.update(self._kept(video.metadata))
             self._add_chapters(chapters)
         elif chapters:
             self.losses.append("the chapters")
-        if any(map(_is_timecode, source.streams)):
-            tags = [key for key in tags if key != "timecode"]
-        self.losses += dropped_tags(tags, self._output is not None)
+        self._add_timecode()
+        self.losses += dropped_tags(tags, self._output is not None, self._options.keep_metadata)
         return feeds
+
+    def _kept(self, tags: Mapping[str, str]) -> dict[str, str]:
+        return kept_tags(tags, self._options.keep_metadata)
+
+    def _add_timecode(self) -> None:
+        clip, schedule = self._clip, self._schedule
+        if clip.timecode is None:
+            return
+        has_track = self._kind in (".mov", ".mp4")
+        if self._output is None or (has_track and round(schedule.rate) > _MOST_TIMECODE_FPS):
+            self.losses.append("the timecode")
+            return
+        start = converted(clip.timecode, clip.timecode_rate, schedule.time_map.start, schedule.rate)
+        (self._output.streams.video[0] if has_track else self._output).metadata["timecode"] = start
 
     def _add_track(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
         if stream.codec_context is None:
@@ -151,7 +175,8 @@ class Tracks:
         to_the_end = self._schedule.end == clip.duration
         unchanged = time_map.keeps_speed and not time_map.start and to_the_end
         codec, kind, lossless = _codec_name(stream), self._kind, self._options.lossless
-        if unchanged and codec in audio.COPIED_CODECS[kind]:
+        is_pcm = codec.startswith("pcm_")
+        if unchanged and codec in audio.COPIED_CODECS[kind] and (is_pcm or not self._for_editing):
             if kind not in audio.PACKED_KINDS or not audio.has_gaps(self._packets(stream)):
                 self._note_positions(stream, context.layout.name, codec)
                 return self._copy_of(stream), audio.copy_audio(self._packets(stream), clip.origin)
@@ -161,7 +186,10 @@ class Tracks:
         duration = self._duration
         if to_the_end and clip.audio_end is not None:
             duration = time_map.output_time(clip.audio_end)
-        encoding = layouts.choose_audio_encoding(context.layout, codec, kind, lossless)
+        wants_pcm = self._for_editing or (is_pcm and kind == ".mov")
+        pcm = layouts.pcm_at_depth(context) if wants_pcm else None
+        lossless |= is_pcm and kind == ".mkv"
+        encoding = layouts.choose_audio_encoding(context.layout, codec, kind, lossless, pcm)
         self._note_positions(stream, encoding.layout, encoding.encoder)
         encoder = audio.add_audio_encoder(self._output, encoding, context.sample_rate)
         source = self._packets(stream)
@@ -200,7 +228,7 @@ class Tracks:
                         "start": round(shown[0] / _CHAPTER_TIME_BASE),
                         "end": round(shown[1] / _CHAPTER_TIME_BASE),
                         "time_base": _CHAPTER_TIME_BASE,
-                        "metadata": kept_tags(chapter["metadata"]),
+                        "metadata": self._kept(chapter["metadata"]),
                     }
                 )
         self._output.set_chapters(retimed)

@@ -10,7 +10,8 @@ _BOILERPLATE = re.compile(
     r"(major_brand|minor_version|compatible_brands|encoder|encoder_options|software|handler_name"
     r"|vendor_id|language|duration|bps|number_of_\w+|_statistics_\w+|source_id|alpha_mode"
     r"|variant_bitrate|creationdate|itunsmpb|\w*uid|\w*umid|product_\w+|com\.android\.version"
-    r"|operational_pattern_ul|company_name|application_platform|toolkit_version\w*)"
+    r"|operational_pattern_ul|company_name|application_platform|toolkit_version\w*"
+    r"|timecode|stereo_mode)"  # These two are carried on their own terms.
 )
 _NAMES = {
     r"location|gps|xyz": "location",
@@ -21,11 +22,19 @@ _NAMES = {
 }
 
 
-def kept_tags(tags: Mapping[str, str]) -> dict[str, str]:
+def _is_kept(key: str, everything: bool) -> bool:
+    return key in _KEPT or (everything and _name(key) is not None)
+
+
+def kept_tags(tags: Mapping[str, str], everything: bool) -> dict[str, str]:
+    def valid(text: str) -> str:
+        return text.encode(errors="replace").decode()
+
+    # Matroska's keys are in capitals; in a maker's own keys, the case matters.
     return {
-        key.lower(): value.encode(errors="replace").decode()
+        valid(key.lower() if key.isupper() or key.lower() in _KEPT else key): valid(value)
         for key, value in tags.items()
-        if key.lower() in _KEPT
+        if _is_kept(key.lower(), everything)
     }
 
 
@@ -42,9 +51,11 @@ def _name(key: str) -> str | None:
     return next(known, printable(key).replace("_", " "))
 
 
-def dropped_tags(keys: Iterable[str], output_has_tags: bool) -> list[str]:
+def dropped_tags(keys: Iterable[str], output_has_tags: bool, everything: bool) -> list[str]:
     """One phrase that names them all, or none. It never gives a value, which may be private."""
-    dropped = (key for key in map(str.lower, keys) if not (output_has_tags and key in _KEPT))
+    dropped = (
+        key for key in map(str.lower, keys) if not (output_has_tags and _is_kept(key, everything))
+    )
     names = list(dict.fromkeys(filter(None, map(_name, dropped))))
     if len(names) > 1:
         return [f"the {', '.join(names[:-1])} and {names[-1]} tags"]

@@ -47,9 +47,10 @@ def _logged_errors() -> Iterator[list[tuple[int, str, str]]]:
 def _open(name: str) -> None:
     context: Any = av.CodecContext.create(CODECS[name].encoder, "w")
     context.width = context.height = _PROBE_SIDE
-    context.pix_fmt = "yuv422p10le" if name == "prores" else "yuv420p"
+    context.pix_fmt = "yuv422p10le" if CODECS[name].profiles else "yuv420p"
     context.time_base = Fraction(1, 25)
     context.options = {"x265-params": "log-level=none"} if name == "hevc" else {}
+    context.options |= {"profile": "dnxhr_hqx"} if name == "dnxhr" else {}
     context.open()
 
 

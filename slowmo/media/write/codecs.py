@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from slowmo.frame import PixelFormat
 from slowmo.media.clip import StreamInfo
 
 
@@ -21,12 +22,19 @@ class Codec:
     states_aspect: bool = False
     """Whether the stream itself holds a pixel aspect ratio, which Matroska relies on here."""
     states_hdr: bool = False
+    profiles: tuple[str, ...] = ()
+    """Only the codecs for editing have them."""
 
 
 _X26X = {"even_only": True, "states_aspect": True, "states_hdr": True}
 _NVENC = {"preset": "p4", "rc": "vbr", "b": "0"}
 _VP9 = {"deadline": "realtime", "cpu-used": "6", "row-mt": "1", "b": "0"}
 _FFV1 = {"level": "3", "g": "1"}
+_PRORES_PROFILES = ("proxy", "lt", "standard", "hq", "4444", "4444xq")
+FULL_CHROMA_PROFILES, EIGHT_BIT_DNXHR = ("4444", "4444xq", "444"), ("lb", "sq", "hq")
+LEAST_DNXHR_SIZE = 256, 120
+FRAME_PACKING = {"left_right": 3, "top_bottom": 4}
+"""The stereo modes that x264 can state in the stream, and so in any container."""
 
 CODECS = {
     "h264": Codec("libx264", (8, 10), {"preset": "veryfast"}, 18, {"qp": "0"}, **_X26X),
@@ -35,7 +43,8 @@ CODECS = {
     ),
     "av1": Codec("libsvtav1", (8, 10), {"preset": "10"}, 24, states_hdr=True),
     "vp9": Codec("libvpx-vp9", (8,), _VP9, 20, {"lossless": "1"}, alpha=True),
-    "prores": Codec("prores_ks", (10,), {"vendor": "apl0"}, alpha=True),
+    "prores": Codec("prores_ks", (10,), {"vendor": "apl0"}, alpha=True, profiles=_PRORES_PROFILES),
+    "dnxhr": Codec("dnxhd", (8, 10), {}, profiles=(*EIGHT_BIT_DNXHR, "hqx", "444")),
     "ffv1": Codec("ffv1", (8, 10, 12, 16), _FFV1, lossless=_FFV1, alpha=True),
     "h264_nvenc": Codec("h264_nvenc", (8,), _NVENC, 20, even_only=True, states_aspect=True),
     "hevc_nvenc": Codec("hevc_nvenc", (8, 10), _NVENC, 22, even_only=True, states_aspect=True),
@@ -49,6 +58,7 @@ _OTHER_NAMES = {
     "av1": ("av01", "svtav1", "libsvtav1"),
     "vp9": ("vp09", "libvpxvp9"),
     "prores": ("proresks",),
+    "dnxhr": ("dnxhd", "dnx"),
     "ffv1": (),
 }
 
@@ -58,6 +68,21 @@ def canonical_name(typed: str) -> str:
     bare, nvenc = re.subn("nvenc", "", re.sub(r"[\W_]", "", typed.lower()))
     known = (name for name, others in _OTHER_NAMES.items() if bare in (name, *others))
     return next((name + "_nvenc" * nvenc for name in known), typed)
+
+
+def canonical_profile(typed: str) -> str:
+    """Such as `hq` for `ProRes 422 HQ`."""
+    bare = re.sub(r"^(apple)?(prores|dnxhr)?(422)?", "", re.sub(r"[\W_]", "", typed.lower()))
+    return {"": "standard", "xq": "4444xq"}.get(bare, bare)
+
+
+def default_profile(name: str, form: PixelFormat) -> str | None:
+    """The least that keeps the source's alpha, chroma and depth."""
+    if name == "prores":
+        return "4444" if form.alpha or form.subsampling == (1, 1) else "hq"
+    if name == "dnxhr":
+        return "444" if form.subsampling == (1, 1) else "hqx" if form.bits > 8 else "hq"
+    return None
 
 
 def _hdr_parameters(name: str, info: StreamInfo) -> list[str]:
@@ -81,7 +106,9 @@ def _hdr_parameters(name: str, info: StreamInfo) -> list[str]:
     return parameters
 
 
-def options(name: str, info: StreamInfo, crf: float | None, lossless: bool) -> dict[str, str]:
+def options(
+    name: str, info: StreamInfo, crf: float | None, lossless: bool, profile: str | None = None
+) -> dict[str, str]:
     codec = CODECS[name]
     chosen = dict(codec.settings)
     if lossless and codec.lossless:
@@ -96,8 +123,8 @@ def options(name: str, info: StreamInfo, crf: float | None, lossless: bool) -> d
         )
     if info.form.subsampling != (1, 1):
         chosen["chroma_sample_location"] = info.form.chroma_site
-    if name == "prores":
-        chosen["profile"] = "4444" if info.form.subsampling == (1, 1) else "hq"
+    if profile:
+        chosen["profile"] = f"dnxhr_{profile}" if name == "dnxhr" else profile
     if codec.states_hdr:
         key = {"h264": "x264-params", "hevc": "x265-params", "av1": "svtav1-params"}[name]
         parameters = [*filter(None, [chosen.get(key)]), *_hdr_parameters(name, info)]
@@ -105,6 +132,8 @@ def options(name: str, info: StreamInfo, crf: float | None, lossless: bool) -> d
             parameters.append("sync-lookahead=0")  # It only holds more frames, 13 MB each in HD.
             # Its AVX-512 rate control differs from run to run, and so would a resumed job's frames.
             parameters.append("cpu-independent=1")
+            if info.stereo_mode in FRAME_PACKING:
+                parameters.append(f"frame-packing={FRAME_PACKING[info.stereo_mode]}")
         if name == "hevc":
             # Looking ahead doubles its memory, which at 4K is a gigabyte.
             parameters.append("log-level=none:rc-lookahead=1:bframes=0")

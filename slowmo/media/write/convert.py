@@ -52,6 +52,7 @@ class FrameConverter:
         self._converts = (source.form, source.width, source.height) != (target.form, *unturned)
 
     def frame(self, frame: Frame) -> Frame:
+        frame = frame.with_planes(frame.planes[: frame.form.colours + frame.form.alpha])
         if frame.form.is_stretched_for(self._form):
             frame = _to_integers(frame)
         if frame.form.alpha and not self._form.alpha:

@@ -16,7 +16,7 @@ FOLDER = "folder"
 STANDARD_OUTPUT = "-"
 STAGE_PREFIX, STAGE_SUFFIX = ".slowmo-", ".part"
 ENDINGS = {ending: ending for ending in (".mp4", ".mov", ".mkv", ".webm", ".gif", ".y4m", ".tif")}
-ENDINGS |= {".tiff": ".tif", ".m4v": ".mp4"}
+ENDINGS |= {".tiff": ".tif", ".m4v": ".mp4", ".webp": ".webp", ".apng": ".apng", ".png": ".apng"}
 _OUR_IMAGE = re.compile(r"\d{6,}\.(png|tif)")
 _stages: set[Path] = set()
 

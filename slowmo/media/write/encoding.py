@@ -11,6 +11,9 @@ from slowmo.errors import SlowmoError, UsageError
 from slowmo.frame import UNSPECIFIED, Levels, PixelFormat
 from slowmo.media.clip import StreamInfo
 from slowmo.media.pixels import BT709, format_name
+from slowmo.media.read.exif import EXIF_NAMES, ICC_PROFILE
+from slowmo.media.read.sidedata import STEREO
+from slowmo.media.stack import INTERVAL, SCALE
 from slowmo.media.write import codecs
 from slowmo.media.write.availability import check_installed, why_unavailable
 from slowmo.timeline import ONE
@@ -18,8 +21,8 @@ from slowmo.timeline import ONE
 _MP4_CODECS = ("h264", "hevc", "vp9", "av1", "h264_nvenc", "hevc_nvenc", "av1_nvenc")
 _CODECS_HELD = {
     ".mp4": _MP4_CODECS,
-    ".mov": ("h264", "hevc", "prores", "h264_nvenc", "hevc_nvenc"),
-    ".mkv": ("ffv1", *_MP4_CODECS, "prores"),
+    ".mov": ("h264", "hevc", "prores", "dnxhr", "h264_nvenc", "hevc_nvenc"),
+    ".mkv": ("ffv1", *_MP4_CODECS, "prores", "dnxhr"),
     ".webm": ("vp9", "av1", "av1_nvenc"),
 }
 _BT2020 = 9
@@ -28,6 +31,9 @@ _MOST_MATROSKA_FPS = 1000
 _LEVEL_51_MACROBLOCKS, _LEVEL_51_MACROBLOCK_RATE = 36_864, 983_040
 MOST_GIF_FPS = Fraction(50)
 """Browsers play a GIF with shorter delays at 10 fps."""
+MOST_FPS = {".gif": MOST_GIF_FPS, ".webp": Fraction(90), ".apng": Fraction(90)}
+"""Browsers show a frame of 10 ms or less for 100 ms."""
+_MOST_WEBP_SIDE = 16383
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,31 @@ class Request:
             raise UsageError("A GIF can't be lossless: write .mkv or a folder of images.")
         if self.lossless and self.codec and not codecs.CODECS[self.codec].lossless:
             raise UsageError(f"{self.codec} has no lossless mode here: choose ffv1, h264 or hevc.")
-        if self.crf is not None and (self.lossless or self.codec in ("ffv1", "prores")):
-            raise UsageError("--crf has no meaning for --lossless, ffv1 or prores: leave it out.")
+        if self.crf is not None and (
+            self.lossless or self.profile or self.codec in ("ffv1", "prores", "dnxhr")
+        ):
+            raise UsageError(
+                "--crf has no meaning for --lossless, ffv1, prores or dnxhr: leave it out."
+            )
         if self.crf is not None and not 0 <= self.crf <= 51:
             raise UsageError(f"--crf must be from 0 to 51, not {self.crf}.")
+        if self.profile is not None:
+            self._check_profile(self.profile)
+
+    def _check_profile(self, typed: str) -> None:
+        object.__setattr__(self, "profile", codecs.canonical_profile(typed))
+        if self.lossless or not self.editing_codecs:
+            raise UsageError("--profile is for prores and dnxhr in .mov or .mkv: leave it out.")
+        choices = {name: codecs.CODECS[name].profiles for name in self.editing_codecs}
+        if not any(self.profile in profiles for profiles in choices.values()):
+            listed = "; ".join(f"{', '.join(each)} for {name}" for name, each in choices.items())
+            raise UsageError(f"There is no profile '{typed}' here: choose {listed}.")
+
+    @property
+    def editing_codecs(self) -> list[str]:
+        """Those with profiles that the other wishes allow."""
+        names = [self.codec] if self.codec else _CODECS_HELD.get(self.kind, ())
+        return [name for name in names if codecs.CODECS[name].profiles]
 
 
 @dataclass(frozen=True)
@@ -75,6 +102,7 @@ class Encoding:
     options: dict[str, str] = field(default_factory=dict)
     losses: tuple[str, ...] = ()
     """What the source has that this can't hold."""
+    keep_metadata: bool = False
 
     @property
     def is_video(self) -> bool:
@@ -112,11 +140,30 @@ def available_codecs() -> dict[str, str | None]:
 
 
 def choose_encoding(request: Request, source: StreamInfo, source_codec: str | None) -> Encoding:
+    if request.lossless and source.stack and source.stack.images > 1 and request.kind != ".tif":
+        raise UsageError(
+            "Only a TIFF holds a stack's slices and channels without loss: write .tif."
+        )
     if request.kind in _CODECS_HELD:
         encoding = _video(request, source, source_codec)
     else:
         encoding = _plain(request, source)
-    return replace(encoding, losses=_losses(source, encoding))
+    encoding = replace(encoding, info=_with_metadata_held(encoding, request.keep_metadata))
+    return replace(encoding, losses=_losses(source, encoding), keep_metadata=request.keep_metadata)
+
+
+def _with_metadata_held(encoding: Encoding, keep_metadata: bool) -> StreamInfo:
+    info, codec = encoding.info, encoding.codec
+    space = b"GRAY" if info.form.family == "grey" else b"RGB "
+    fits = codec in ("png", "webp", "tiff") and (info.icc_profile or b"")[16:20] == space
+    packed = codec == "h264" and info.stereo_mode in codecs.FRAME_PACKING
+    return replace(
+        info,
+        icc_profile=info.icc_profile if fits else None,
+        exif=info.exif if keep_metadata and codec in ("png", "webp") else None,
+        stereo_mode=info.stereo_mode if packed or encoding.kind in (".mkv", ".webm") else None,
+        stack=info.stack if encoding.kind == ".tif" else None,
+    )
 
 
 @functools.cache
@@ -147,12 +194,15 @@ def _exact_format(name: str, kind: str, info: StreamInfo) -> tuple[str, str] | N
     return next(((encoder, c) for c in candidates if c in _pixel_formats(encoder)), None)
 
 
-def _default_codec(kind: str, source: StreamInfo, source_codec: str | None) -> str:
-    form = source.form
+def _default_codec(request: Request, source: StreamInfo, source_codec: str | None) -> str:
+    kind, form, own = request.kind, source.form, codecs.canonical_name(source_codec or "")
+    if request.profile:
+        names = [n for n in request.editing_codecs if request.profile in codecs.CODECS[n].profiles]
+        return own if own in names else names[0]
     if kind == ".webm":
         return "av1" if form.bits > 8 and not form.alpha else "vp9"
-    if kind == ".mov" and (form.alpha or source_codec == "prores"):
-        return "prores"
+    if kind == ".mov" and (form.alpha or own in ("prores", "dnxhr")):
+        return "prores" if form.alpha else own
     if kind == ".mkv" and (form.alpha or form.bits > 12):
         return "ffv1"
     return "hevc" if form.bits > 8 else "h264"
@@ -186,7 +236,7 @@ def _as_yuv(form: PixelFormat) -> PixelFormat:
     )
 
 
-def _lossy_format(name: str, kind: str, info: StreamInfo) -> PixelFormat:
+def _lossy_format(name: str, kind: str, info: StreamInfo, profile: str | None) -> PixelFormat:
     """4:2:0 wherever the size allows, because that is what every player decodes."""
     codec, source = codecs.CODECS[name], info.form
     deep = 10 if 10 in codec.depths else 8
@@ -196,9 +246,11 @@ def _lossy_format(name: str, kind: str, info: StreamInfo) -> PixelFormat:
         alpha=source.alpha and _holds_alpha(name, kind),
         subsampling=(2, 2),
     )
-    if name == "prores":
-        sharp = form.alpha or source.subsampling == (1, 1)
-        return replace(form, subsampling=(1, 1) if sharp else (2, 1), full_range=False)
+    if profile:
+        full = profile in codecs.FULL_CHROMA_PROFILES
+        bits = 8 if name == "dnxhr" and profile in codecs.EIGHT_BIT_DNXHR else 10
+        form = replace(form, bits=bits, alpha=form.alpha and full, full_range=False)
+        return replace(form, subsampling=(1, 1) if full else (2, 1))
     return replace(form, subsampling=(1, 1)) if codec.even_only and _is_odd(info, form) else form
 
 
@@ -217,9 +269,16 @@ def _video(request: Request, source: StreamInfo, source_codec: str | None) -> En
     if request.lossless:
         name = _lossless_codec(request, source)
     else:
-        name = request.codec or _default_codec(kind, source, source_codec)
+        name = request.codec or _default_codec(request, source, source_codec)
     check_installed(name)
     codec = codecs.CODECS[name]
+    profile = request.profile or codecs.default_profile(name, source.form)
+    least_width, least_height = codecs.LEAST_DNXHR_SIZE
+    if name == "dnxhr" and (source.width < least_width or source.height < least_height):
+        raise SlowmoError(
+            f"dnxhr needs at least {least_width}x{least_height} pixels, and this is "
+            f"{source.width}x{source.height}: choose prores."
+        )
     holds_aspect = kind in (".mp4", ".mov") or codec.states_aspect
     info = _as_shown(source, kind == ".webm", not holds_aspect and not request.lossless)
     if not holds_aspect:
@@ -230,11 +289,11 @@ def _video(request: Request, source: StreamInfo, source_codec: str | None) -> En
         info = replace(info, form=replace(info.form, bits=16, array_type=None))
     exact = _exact_format(name, kind, info) if request.lossless or name == "ffv1" else None
     if exact is None:
-        info = replace(info, form=_lossy_format(name, kind, info))
+        info = replace(info, form=_lossy_format(name, kind, info, profile))
     encoder, pixel_format = exact or (codec.encoder, format_name(info.form))
     if name.endswith("_nvenc") and info.form.bits > 8:
         pixel_format = "p010le" if info.form.subsampling == (2, 2) else "yuv444p16le"
-    options = codecs.options(name, info, request.crf, request.lossless)
+    options = codecs.options(name, info, request.crf, request.lossless, profile)
     return Encoding(kind, name, info, encoder, pixel_format, options)
 
 
@@ -252,18 +311,28 @@ def _plain(request: Request, source: StreamInfo) -> Encoding:
         pixel_format = format_name(form)
     else:
         info = replace(info, pixel_aspect=ONE)
+        eight_bit_rgb = kind in (".gif", ".webp")
+        depths = (8,) if kind == ".apng" else (8, 32)
         form = replace(
             form,
-            family="grey" if form.family == "grey" and kind != ".gif" else "rgb",
-            bits=8 if kind == ".gif" else form.bits if form.bits in (8, 32) else 16,
+            family="grey" if form.family == "grey" and not eight_bit_rgb else "rgb",
+            bits=8 if eight_bit_rgb else form.bits if form.bits in depths else 16,
+            array_type=form.array_type if kind not in MOST_FPS else None,
             subsampling=(1, 1),
             full_range=True,
             matrix=UNSPECIFIED,
         )
-        codec = "gif" if kind == ".gif" else "tiff" if kind == ".tif" or form.bits == 32 else "png"
-        pixel_format = {"gif": "bgra", "tiff": format_name(form), "png": _png_format(form)}[codec]
+        codec = (
+            kind[1:] if eight_bit_rgb else "tiff" if kind == ".tif" or form.bits == 32 else "png"
+        )
+        pixel_format = {"gif": "bgra", "tiff": format_name(form)}.get(codec) or _png_format(form)
+    if request.lossless and kind in MOST_FPS and form.bits < source.form.bits:
+        raise SlowmoError(f"{kind} can't hold {source.form.bits} bits without loss: write .tif.")
+    if kind == ".webp" and max(info.width, info.height) > _MOST_WEBP_SIDE:
+        raise SlowmoError(f"A WebP has at most {_MOST_WEBP_SIDE} pixels a side: write .apng.")
     info = replace(info, form=form, mastering_display=None, content_light=None)
-    return Encoding(kind, codec, info, codec, pixel_format)
+    options = {"lossless": "1"} if request.lossless and codec == "webp" else {}
+    return Encoding(kind, codec, info, codec, pixel_format, options)
 
 
 def _png_format(form: PixelFormat) -> str:
@@ -277,15 +346,22 @@ def _png_format(form: PixelFormat) -> str:
 def _losses(source: StreamInfo, encoding: Encoding) -> tuple[str, ...]:
     before, info = source.form, encoding.info
     after = info.form
-    losses = list(source.extras)
+    held: dict[str, object] = {ICC_PROFILE: info.icc_profile, STEREO: info.stereo_mode}
+    held |= dict.fromkeys(EXIF_NAMES, info.exif) | dict.fromkeys((SCALE, INTERVAL), info.stack)
+    losses = [name for name in dict.fromkeys(source.extras) if not held.get(name)]
+    if source.stack and source.stack.images > 1 and not info.stack:
+        losses.append("the slices and channels, which become one projection (.tif keeps them)")
     if before.alpha and not after.alpha:
-        losses.append("transparency, which becomes black (.mov, .mkv and .webm keep it)")
+        keepers = (
+            "profile 4444 keeps" if encoding.codec == "prores" else ".mov, .mkv and .webm keep"
+        )
+        losses.append(f"transparency, which becomes black ({keepers} it)")
     if before.is_stretched_for(after):
         fate = "clipped to 0..1" if before.levels == Levels() else "stretched to fit"
         losses.append(f"values as they are: they are {fate} (.tif keeps them)")
     elif after.bits < before.bits:
         losses.append(f"{before.bits}-bit depth, which becomes {after.bits} (.mkv keeps it)")
-    if before.transfer in _HDR_TRANSFERS and encoding.codec in ("gif", "tiff", "y4m"):
+    if before.transfer in _HDR_TRANSFERS and encoding.codec in ("gif", "tiff", "y4m", "webp"):
         losses.append("the HDR colour tags, so the picture will look washed out")
     if source.mastering_display and not info.mastering_display:
         losses.append("the HDR10 mastering data (hevc and av1 keep it)")

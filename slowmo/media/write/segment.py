@@ -15,12 +15,13 @@ import av
 import numpy as np
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 
-from slowmo.frame import Frame, PixelFormat
+from slowmo.frame import Frame
 from slowmo.media.clip import StreamInfo
 from slowmo.media.tracks.muxing import TrackOptions, Tracks
 from slowmo.media.write.destination import FOLDER
 from slowmo.media.write.encoding import Encoding
-from slowmo.media.writers import FolderWriter, VideoWriter, Writer, image_file, open_output
+from slowmo.media.write.stills import image_file
+from slowmo.media.writers import ImageWriter, VideoWriter, Writer, open_output
 
 _ALPHA: Any = "matroska_block_additional"
 """VP9 keeps its alpha beside each packet."""
@@ -63,7 +64,7 @@ class _FrameWriter(Writer):
         self._file = file
 
     def _write(self, frame: Frame) -> None:
-        if self.encoding.kind == FOLDER:
+        if self.encoding.kind in (FOLDER, ".webp", ".apng"):
             _save_bytes(self._file, image_file(frame, self._converter, self.encoding))
             return
         for plane in frame.planes:
@@ -78,27 +79,27 @@ def open_segment(
         if not encoding.is_video:
             yield _FrameWriter(file, source, encoding)
             return
-        with open_output(None, encoding.kind) as output:
+        with open_output(None, encoding) as output:
             writer = _PacketWriter(file, output, source, encoding, rate)
             writer.start(None)
             yield writer
             writer.finish()
 
 
-def _copy_frame(file: BufferedReader, writer: Writer, form: PixelFormat, first: int) -> None:
-    if isinstance(writer, FolderWriter):
+def _copy_frame(file: BufferedReader, writer: Writer, source: StreamInfo, first: int) -> None:
+    if isinstance(writer, ImageWriter):
         writer.write_encoded(np.load(file).tobytes())
     elif isinstance(writer, VideoWriter) and writer.encoding.is_video:
         writer.write_encoded(_next_packet(file, first))
     else:
-        writer.write(Frame(tuple(np.load(file) for _ in range(form.colours + form.alpha)), form))
+        writer.write(Frame(tuple(np.load(file) for _ in range(source.plane_count)), source.form))
 
 
 def append_segment(path: Path, writer: Writer, source: StreamInfo) -> None:
     first = writer.count
     with path.open("rb") as file:
         while file.peek(1):
-            _copy_frame(file, writer, source.form, first)
+            _copy_frame(file, writer, source, first)
 
 
 def dry_run(track_options: TrackOptions, encoding: Encoding) -> tuple[list[str], bytes]:
@@ -108,10 +109,10 @@ def dry_run(track_options: TrackOptions, encoding: Encoding) -> tuple[list[str],
     """
     with ExitStack() as cleanup:
         if not encoding.is_video:
-            return Tracks(track_options, encoding.kind, None, cleanup).losses, b""
-        output = cleanup.enter_context(open_output(None, encoding.kind))
+            return Tracks(track_options, encoding, None, cleanup).losses, b""
+        output = cleanup.enter_context(open_output(None, encoding))
         writer = VideoWriter(output, track_options.clip.info, encoding, track_options.schedule.rate)
-        losses = Tracks(track_options, encoding.kind, output, cleanup).losses
+        losses = Tracks(track_options, encoding, output, cleanup).losses
         writer.start(None)
         writer.finish()
         return losses, writer.header
