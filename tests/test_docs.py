@@ -2,7 +2,8 @@
 
 A fenced `sh` or `python` block needs no mark: it is found, and run in a folder that holds the
 tiny `INPUTS` that it names. It must write a file, print or, in Python, make `frames`. Training
-stops after one step. These commands can't run as written, and get the nearest test:
+stops after one step. `recipes.py` checks what the recipes write. These commands can't run as
+written, and get the nearest test:
 
 - `--device cuda:N` runs on as many CPU workers.
 - `torchrun` has its own options parsed, and its slowmo command runs as one worker.
@@ -31,6 +32,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import recipes
 import rendered
 import tifffile
 import torch
@@ -114,6 +116,7 @@ INPUTS = {
     "kitti/": lambda path: rendered.save(scene(), path),
     "ucf101/": triplet("frame_00", "frame_01_gt", "frame_02"),
     "middlebury/": triplet("frame10", "frame10i11", "frame11"),
+    **recipes.INPUTS,
 }
 
 
@@ -148,7 +151,10 @@ def commands(code):
 
 def run_slowmo(words, cli):
     before = files()
+    words, redirect = (words[:-2], words[-1]) if words[-2:-1] == [">"] else (words, None)
     result = cli(*(re.sub(r"cuda(:\d+)?", "cpu", word) for word in words))
+    if redirect:
+        Path(redirect).write_text(result.stdout)
     assert files() - before or (words[0] in ("bench", "doctor") and result.stdout)
 
 
@@ -236,6 +242,14 @@ def test_snippet(language, code, cli, monkeypatch):
         run_shell(code, cli, monkeypatch)
     else:
         run_python(code)
+    for words, check in recipes.CHECKS.items():
+        if words in code:
+            check()
+
+
+def test_every_check_has_its_recipe():
+    page = (ROOT / "docs/tasks.md").read_text()
+    assert [words for words in recipes.CHECKS if words not in page] == []
 
 
 def prose(page):

@@ -28,7 +28,7 @@ from slowmo.timeline import Schedule
 
 _WARM_UP = 2
 """Frames that are not timed, since the first new one loads the kernels."""
-_FEWEST_RUN_FRAMES, _MOST_RUN_FRAMES, _MOST_RUN_PIXELS = 8, 32, 100_000_000
+_FEWEST_RUN_FRAMES, _MOST_RUN_FRAMES, _MOST_RUN_SAMPLES = 8, 32, 300_000_000
 _FRAMES_PER_RUN, _MOST_RUNS = 120, 8
 _NEARBY_SPANS = 4
 _KEYFRAME_INTERVAL = 250
@@ -96,8 +96,9 @@ def _encoded(plan: Plan, frames: Sequence[Frame], tracks: TrackOptions | None = 
 
 def _runs(plan: Plan, total: int) -> list[range]:
     """Spread over the output, but early in a short one, where the analysis is still under way."""
-    pixels, rest = plan.clip.info.width * plan.clip.info.height, total - _WARM_UP
-    longest = min(_MOST_RUN_FRAMES, max(2, _MOST_RUN_PIXELS // pixels))
+    info, rest = plan.clip.info, total - _WARM_UP
+    samples = info.width * info.height * info.plane_count
+    longest = min(_MOST_RUN_FRAMES, max(2, _MOST_RUN_SAMPLES // samples))
     length = min(max(total // 4, _FEWEST_RUN_FRAMES), longest, rest)
     count = min(max(total // _FRAMES_PER_RUN, 1), _MOST_RUNS) if length > 0 else 0
     starts = (_WARM_UP + (rest - length) * (3 * n + 1) // (3 * count) for n in range(count))

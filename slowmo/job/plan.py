@@ -13,7 +13,7 @@ from slowmo.media.inputs import open_clip
 from slowmo.media.tracks.muxing import TrackOptions
 from slowmo.media.write.destination import Destination
 from slowmo.media.write.encoding import (
-    MOST_GIF_FPS,
+    MOST_FPS,
     Encoding,
     Request,
     check_rate,
@@ -85,7 +85,7 @@ def open_source(source: Source, options: Options) -> AbstractContextManager[Clip
 
 def _notes(clip: Clip, options: Options, schedule: Schedule, encoding: Encoding) -> list[str]:
     notes = list(clip.notes)
-    if clip.variable_rate and options.times is None:
+    if clip.variable_rate and not clip.has_gaps:
         notes.append("The input's rate varies; the output's is constant, with the same timing.")
     slowed = schedule.time_map.most_slowness > 1 and not options.timing.fps
     if slowed and min(clip.rate, schedule.rate) >= _HIGH_SPEED_FPS:
@@ -134,9 +134,9 @@ def make_plan(clip: Clip, options: Options, destination: Destination) -> Plan:
     )
     encoding = choose_encoding(request, clip.info, clip.codec)
     notes = _notes(clip, options, schedule, encoding)
-    if destination.kind == ".gif" and schedule.rate > MOST_GIF_FPS:
-        notes.append("The rate is held to 50 fps, as browsers play a faster GIF slowly.")
-        schedule = replace(schedule, rate=MOST_GIF_FPS)
+    if (most := MOST_FPS.get(destination.kind)) and schedule.rate > most:
+        notes.append(f"The rate is held to {most} fps, as browsers play a faster animation slowly.")
+        schedule = replace(schedule, rate=most)
     if warning := playback_warning(encoding, schedule.rate):
         notes.append(warning)
     if options.loop and schedule.end is not None:

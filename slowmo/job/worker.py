@@ -29,7 +29,7 @@ def _analysis_rate(plan: Plan) -> Fraction:
     """Low enough that no gap left by repairs, or between timed images, is taken for a hold."""
     clip = plan.clip
     gaps = [gap.after - gap.before for gap in plan.gaps]
-    if plan.options.times is not None and clip.duration:
+    if clip.has_gaps and clip.duration:
         gaps.append(clip.duration)
     return min(
         [clip.rate, *(_FRAMES_OF_NO_HOLD / gap for gap in gaps if gap > _SECONDS_OF_NO_HOLD)]

@@ -10,8 +10,8 @@ from pathlib import Path
 from slowmo.errors import UsageError
 from slowmo.render.values import parse_time
 
-_NUMBER = re.compile(r"(?<!\w)\d")
-"""One that stands alone, unlike that in a header such as Column1."""
+_VALUE = re.compile(r"(?<!\w)\d|^#|^-?(nan|n/?a|inf(inity)?|null|none)$", re.IGNORECASE)
+"""A number that stands alone, unlike that in the header Column1, or the mark of a missing one."""
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _DECIMAL_COMMA = re.compile(r"-?[\d:]+,\d+([eE][-+]?\d+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -31,7 +31,7 @@ def _entries(path: Path) -> Iterator[tuple[int, str]]:
     if "\0" in text:
         raise UsageError(f"{path} is not UTF-8 text: save it as that, with a time on each line.")
     for number, line in enumerate(text.splitlines(), 1):
-        if entry := line.partition("#")[0].strip().strip("\"',;[] \t"):
+        if entry := re.sub(r"#+(\s.*)?$", "", line).strip().strip("\"'`,;[] \t"):
             yield number, entry
 
 
@@ -64,7 +64,7 @@ def _seconds(entry: str, unit: Fraction) -> Fraction:
 def read_times(path: Path, rising: bool) -> tuple[Fraction, ...]:
     """Seconds, from a time on each line. `rising` refuses one that isn't after the one before."""
     entries, header = list(_entries(path)), ""
-    while entries and not _NUMBER.search(entries[0][1]):
+    while entries and not _VALUE.search(entries[0][1]):
         header = entries.pop(0)[1]
     unit = _unit(path, header)
     if len(entries) == 1:  # As a report prints them.
