@@ -16,6 +16,7 @@ Image = np.ndarray | Tensor
 FARTHEST_DEPTH = 80
 SSIM_WINDOW = 11
 SSIM_SIGMA = 1.5
+ACTION_BLOCK, ACTION_SHARE = 16, 0.05
 _SSIM_STRIP_PIXELS = 60_000  # strips this small stay in the processor's cache
 
 
@@ -55,6 +56,18 @@ def psnr(picture: Image, truth: Image, peak: float = 255) -> float:
     """Peak signal-to-noise ratio in dB, over all channels; infinite for equal pictures."""
     error = rms_error(picture, truth)
     return 20 * math.log10(peak / error) if error else math.inf
+
+
+def action_psnr(picture: Image, truth: Image, cross_fade: Image, peak: float = 255) -> float:
+    """PSNR where most moves: in the 5% of 16 x 16 blocks that a cross-fade gets most wrong."""
+
+    def by_block(guess: Image) -> Tensor:
+        squares = _error(guess, truth).square_().mean(2)
+        return F.avg_pool2d(squares[None], min(ACTION_BLOCK, *squares.shape)).flatten()
+
+    motion = by_block(cross_fade)
+    error = by_block(picture)[motion >= motion.quantile(1 - ACTION_SHARE)].mean().item()
+    return 10 * math.log10(peak**2 / error) if error else math.inf
 
 
 def ssim(picture: Image, truth: Image, peak: float = 255) -> float:

@@ -21,6 +21,9 @@ def motion(
             "--output", "-o", metavar="FOLDER", help="Where to write.  [default: CLIP_motion]"
         ),
     ] = None,
+    format: Annotated[
+        str, typer.Option(metavar="flo|exr", help="exr writes flow and depth for compositors.")
+    ] = "flo",
     depth: Annotated[
         bool, typer.Option("--depth", help="Also learn depth and the camera's path from the clip.")
     ] = False,

@@ -9,12 +9,14 @@ from json import dumps
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 import slowmo
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.evaluation.datasets import DataSet, data_sets, sample_set
 from slowmo.evaluation.methods import BASELINES, Method, engines, stream
 from slowmo.evaluation.report import render_report
-from slowmo.evaluation.scores import ClipResult, DataSetResult, MethodScores
+from slowmo.evaluation.scores import ClipResult, DataSetResult, MethodScores, swing
 from slowmo.evaluation.trial import hidden_frames, kept_frames
 from slowmo.evaluation.truth import score_depth, score_flow
 from slowmo.evaluation.worst import MOST_WORST_CASES, WorstFrames
@@ -164,14 +166,15 @@ def _score(
     one_per_clip = len(data_set.clips) >= MOST_WORST_CASES
     for name, clip in data_set.clips.items():
         tracks = {method: MethodScores() for method in methods}
-        true_sharpness, scored = 0.0, 0
+        true_sharpness = []
         for hidden in hidden_frames(clip, factor, limit, methods):
             for method, prediction in hidden.predictions.items():
                 tracks[method].add(prediction.score, prediction.seconds)
             for keeper in worst.values():
                 keeper.consider(name, 0 if one_per_clip else hidden.frame_number // factor, hidden)
-            true_sharpness, scored = true_sharpness + hidden.true_sharpness, scored + 1
+            true_sharpness.append(hidden.true_sharpness)
             advance()
-        clips.append(ClipResult(name, factor, tracks, true_sharpness / scored))
+        true = np.array(true_sharpness)
+        clips.append(ClipResult(name, factor, tracks, float(true.mean()), swing(true, factor)))
     cases = {method: keeper.cases for method, keeper in worst.items()}
     return DataSetResult(data_set.name, clips, cases)

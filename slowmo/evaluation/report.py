@@ -46,7 +46,8 @@ polyline { fill: none; stroke-width: 1.8; stroke-linejoin: round }
 <h1>slowmo bench</h1>
 <p>Frames were hidden, predicted from the rest, and compared with the truth. Higher is better for
 PSNR and SSIM, and lower for the errors. Sharpness is a new frame's fine detail over that of the
-source frames on either side: the further below 1, the more slow motion pulses.</p>
+source frames on either side: the further below 1, the more slow motion pulses. Swing is its range
+within an interval. Action is the luma PSNR in the 5% of blocks that move most.</p>
 """
 
 
@@ -77,7 +78,8 @@ def _table(table: Table) -> str:
 def _against_t(result: DataSetResult) -> Iterator[str]:
     by_t = {method: result.score_by_t(method) for method in result.methods}
     times = np.arange(1, result.factor) / result.factor
-    for title, measure in (("PSNR, dB", "psnr"), ("Sharpness", "sharpness")):
+    titles = {"PSNR, dB": "psnr", "Action, dB": "action_psnr", "Sharpness": "sharpness"}
+    for title, measure in titles.items():
         lines = {
             method: np.array([getattr(score, measure) for score in scores.values()])
             for method, scores in by_t.items()

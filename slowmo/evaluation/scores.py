@@ -13,6 +13,8 @@ class Score(NamedTuple):
 
     psnr: float
     luma_psnr: float
+    action_psnr: float
+    """Of the luma, in the blocks that move most."""
     ssim: float
     mean_absolute_error: float
     rms_error: float
@@ -23,6 +25,12 @@ class Score(NamedTuple):
 
 def mean_score(scores: Iterable[np.ndarray]) -> Score:
     return Score(*np.mean(list(scores), axis=0).tolist())
+
+
+def swing(sharpness: np.ndarray, factor: int) -> float:
+    """The mean range of sharpness within an interval, whose source frames count as 1."""
+    intervals = sharpness.reshape(-1, factor - 1)
+    return float(np.mean(intervals.max(1, initial=1) - intervals.min(1, initial=1)))
 
 
 Errors = dict[str, dict[str, float]]
@@ -68,6 +76,7 @@ class ClipResult:
     tracks: dict[str, MethodScores]
     true_sharpness: float
     """The hidden frames' own sharpness, which a perfect method would have too."""
+    true_sharpness_swing: float
     flow: Errors = field(default_factory=dict)
     depth: Errors = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -120,6 +129,10 @@ class DataSetResult:
         return float(np.mean([clip.true_sharpness for clip in self.clips]))
 
     @property
+    def true_sharpness_swing(self) -> float:
+        return float(np.mean([clip.true_sharpness_swing for clip in self.clips]))
+
+    @property
     def flow(self) -> Errors:
         return mean_errors(clip.flow for clip in self.clips)
 
@@ -139,6 +152,11 @@ class DataSetResult:
             for step in range(steps)
         }
 
+    def sharpness_swing(self, method: str) -> float:
+        """How far sharpness ranges from one source frame to the next. A viewer sees it pulse."""
+        columns = (clip.tracks[method].column("sharpness") for clip in self.clips)
+        return float(np.mean([swing(column, self.factor) for column in columns]))
+
     def ms_per_frame(self, method: str) -> float:
         """Milliseconds for each new frame, without decoding or scoring."""
         return 1000 * sum(clip.tracks[method].seconds for clip in self.clips) / self.frames
@@ -147,7 +165,10 @@ class DataSetResult:
         return [DataSetResult(clip.name, [clip]) for clip in self.clips]
 
     def summary(self, method: str) -> dict[str, float]:
-        return self.score(method)._asdict() | {"ms_per_frame": self.ms_per_frame(method)}
+        return self.score(method)._asdict() | {
+            "sharpness_swing": self.sharpness_swing(method),
+            "ms_per_frame": self.ms_per_frame(method),
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as `--json` writes them."""
@@ -158,6 +179,7 @@ class DataSetResult:
                 "name": result.name,
                 "frames": result.frames,
                 "true_sharpness": result.true_sharpness,
+                "true_sharpness_swing": result.true_sharpness_swing,
                 "methods": methods,
             } | {key: errors for key in ("flow", "depth") if (errors := getattr(result, key))}
 

@@ -46,11 +46,14 @@ class Normaliser:
         return Measurable(rgb, luma, metrics.sharpness(luma) + _FLAT)
 
 
-def score_frame(made: Measurable, truth: Measurable, source_sharpness: float) -> Score:
+def score_frame(
+    made: Measurable, truth: Measurable, faded_luma: np.ndarray, source_sharpness: float
+) -> Score:
     pictures = metrics.levels(made.rgb), metrics.levels(truth.rgb)
     return Score(
         psnr=min(metrics.psnr(*pictures), PERFECT_PSNR),
         luma_psnr=min(metrics.psnr(made.luma, truth.luma), PERFECT_PSNR),
+        action_psnr=min(metrics.action_psnr(made.luma, truth.luma, faded_luma), PERFECT_PSNR),
         ssim=metrics.ssim(*pictures),
         mean_absolute_error=metrics.mean_absolute_error(*pictures),
         rms_error=metrics.rms_error(*pictures),

@@ -8,11 +8,13 @@ from slowmo.evaluation.scores import DataSetResult, Errors
 COLUMNS = {
     "psnr": ("PSNR dB", ".2f"),
     "luma_psnr": ("luma dB", ".2f"),
+    "action_psnr": ("action dB", ".2f"),
     "ssim": ("SSIM", ".4f"),
     "mean_absolute_error": ("mean abs. error", ".2f"),
     "rms_error": ("RMS error", ".2f"),
     "mean_colour_distance": ("colour dist.", ".2f"),
     "sharpness": ("sharpness", ".2f"),
+    "sharpness_swing": ("swing", ".2f"),
     "ms_per_frame": ("ms per frame", ".1f"),
 }
 TRUTH_COLUMNS = {
@@ -59,8 +61,8 @@ def _frame_tables(result: DataSetResult) -> list[Table]:
     for method in result.methods:
         summary = result.summary(method)
         rows.append([method, *(format(summary[key], spec) for key, (_, spec) in COLUMNS.items())])
-    truth = (f"{result.true_sharpness:.2f}" if key == "sharpness" else "" for key in COLUMNS)
-    rows.append(["(truth)", *truth])
+    truth = {"sharpness": result.true_sharpness, "sharpness_swing": result.true_sharpness_swing}
+    rows.append(["(truth)", *(f"{truth[key]:.2f}" if key in truth else "" for key in COLUMNS)])
     frames = f"{result.frames} hidden frame{'s' * (result.frames != 1)}"
     title = f"{result.name}: {frames} at {result.factor}x"
     overall = Table(title, ["method", *(heading for heading, _ in COLUMNS.values())], rows)

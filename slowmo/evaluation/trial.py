@@ -74,14 +74,16 @@ def hidden_frames(
     outputs = {
         name: method(feed.reader(), clip.rate / factor, factor) for name, method in methods.items()
     }
-    sharpnesses = (normaliser.normalise(frame).sharpness for frame in feed.reader())
+    kept = map(normaliser.normalise, feed.reader())
     # A second decoding, so that hidden frames needn't wait in memory while a model looks ahead.
     originals = iter(clip)
-    for start, (before, after) in zip(count(0, factor), pairwise(sharpnesses)):
+    for start, (before, after) in zip(count(0, factor), pairwise(kept)):
         for step in range(1, factor):
             skipped = 1 if step == 1 else 0  # Each pair starts with a kept frame.
             truth = normaliser.normalise(next(islice(originals, skipped, None)))
-            source_sharpness = before + (after - before) * step / factor
+            t = step / factor
+            source_sharpness = before.sharpness + (after.sharpness - before.sharpness) * t
+            faded_luma = before.luma + (after.luma - before.luma) * t
             predictions = {}
             for name, output in outputs.items():
                 began = feed.clock()
@@ -89,6 +91,6 @@ def hidden_frames(
                 seconds = feed.clock() - began
                 image = normaliser.normalise(frame)
                 predictions[name] = Prediction(
-                    image, score_frame(image, truth, source_sharpness), seconds
+                    image, score_frame(image, truth, faded_luma, source_sharpness), seconds
                 )
             yield HiddenFrame(start + step, truth, truth.sharpness / source_sharpness, predictions)

@@ -18,7 +18,7 @@ from slowmo.export.preview import preview
 from slowmo.frame import Frame
 from slowmo.media.clip import Clip, StreamInfo, check_input_fps
 from slowmo.media.inputs import open_clip
-from slowmo.media.maps import write_flow
+from slowmo.media.maps import write_exr, write_flow
 from slowmo.media.read.autorotate import AutoRotated
 from slowmo.media.write.destination import FOLDER, Destination
 from slowmo.media.writers import save
@@ -35,9 +35,11 @@ from slowmo.training.files import beside
 from slowmo.training.trainer import Status
 
 OUR_FILES = re.compile(
-    r"flow(/\d+\.flo)?|occlusion(/\d+\.png)?|depth(/\d+\.npy)?|preview\.mp4|camera\.json"
+    r"flow(/\d+\.(flo|exr))?|occlusion(/\d+\.png)?|depth(/\d+\.(npy|exr))?"
+    r"|preview\.mp4|camera\.json"
 )
 FLOW_BYTES, DEPTH_BYTES = 8, 4
+FORMATS = ("flo", "exr")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ def motion(
     clip: Location,
     output: Location | None = None,
     *,
+    format: str = "flo",
     depth: bool = False,
     minutes: float | None = None,
     steps: int | None = None,
@@ -76,6 +79,8 @@ def motion(
     """
     if not depth and (minutes, steps, intrinsics) != (None, None, None):
         raise UsageError("--minutes, --steps and --intrinsics are for learning depth: add --depth.")
+    if (ending := format.lower().removeprefix(".")) not in FORMATS:
+        raise UsageError(f"--format must be {' or '.join(FORMATS)}, not '{format}'.")
     schedule, timing = depth_schedule(minutes, steps, seed), Timing.parse(start=start, end=end)
     rate = None if input_fps is None else parse_rate(input_fps, "--input-fps")
     clip = user_path(clip)
@@ -108,7 +113,7 @@ def motion(
                 # An engine may run a copy of the network, made before it learned.
                 path, engine = CameraPath(geometry), Engine(engine.network, quality, device)
             engine.expect(length_of(shown) * shown.info.width * shown.info.height)
-            writer = _Writer(stage, engine, path, float(timing.start))
+            writer = _Writer(stage, engine, path, float(timing.start), ending == "exr")
             writer.write(shown, lambda done: progress(done, max(done, length_of(shown))))
     return Export(folder, writer.frames, writer.cuts)
 
@@ -123,9 +128,11 @@ def _check_room(place: Path, clip: Clip, pixel_bytes: int) -> None:
 
 
 class _Writer:
-    def __init__(self, folder: Path, engine: Engine, path: CameraPath | None, start: float) -> None:
+    def __init__(
+        self, folder: Path, engine: Engine, path: CameraPath | None, start: float, exr: bool
+    ) -> None:
         self.folder, self.engine, self.path, self.start = folder, engine, path, start
-        self.frames = 0
+        self.exr, self.frames = exr, 0
         self.cuts: list[int] = []
 
     def _file(self, part: str, suffix: str) -> Path:
@@ -140,11 +147,13 @@ class _Writer:
             both = resize_flow(both, self.engine.view_size(*size))
             flow, hidden = both[:1].cpu(), (~valid(both)[:1]).float().cpu()
         if not span.last:
-            write_flow(
-                self._file("flow", ".flo"), resize_flow(flow, size)[0].permute(1, 2, 0).numpy()
-            )
-            mask = 255 * (resize(hidden, size)[0, 0] > 0.5).byte()
-            Image.fromarray(mask.numpy()).save(self._file("occlusion", ".png"), compress_level=1)
+            vectors = resize_flow(flow, size)[0].permute(1, 2, 0).numpy()
+            mask = (resize(hidden, size)[0, 0] > 0.5).byte().numpy()
+            if self.exr:  # Compositors count y upward.
+                write_exr(self._file("flow", ".exr"), np.dstack([vectors * [1, -1], mask]))
+            else:
+                write_flow(self._file("flow", ".flo"), vectors)
+            Image.fromarray(255 * mask).save(self._file("occlusion", ".png"), compress_level=1)
         return flow
 
     @torch.inference_mode()
@@ -154,7 +163,8 @@ class _Writer:
         if self.path:
             disparity = self.path.follow(span, both, self.start + float(span.frame.time))
             depth = 1 / resize(disparity, (span.frame.height, span.frame.width))
-            np.save(self._file("depth", ".npy"), depth[0, 0].numpy())
+            write, suffix = (write_exr, ".exr") if self.exr else (np.save, ".npy")
+            write(self._file("depth", suffix), depth[0, 0].numpy())
         self.cuts += [self.frames] * span.cut
         self.frames += 1
         return preview(span.frame, flow, disparity)

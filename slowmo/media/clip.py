@@ -77,7 +77,6 @@ class Clip(ABC):
     variable_rate = False
     has_gaps = False
     """Whether a long frame means missing images to fill in, and not a picture that stood still."""
-    interlaced = False
     codec: str | None = None
     container: Path | None = None
     """The file to take audio and subtitles from."""

@@ -217,7 +217,7 @@ def report(tmp_path_factory):
 
 def test_the_report_is_self_contained_and_shows_the_worst_frame_first(report):
     page = Page(report.read_text())
-    assert page.tags.count("svg") == 4
+    assert page.tags.count("svg") == 5
     assert not {"script", "link", "b"} & set(page.tags)
     assert all(link.startswith("data:image/png;base64,") for link in page.links)
     headings = [text for text in page.texts if ", frame " in text]
@@ -305,3 +305,24 @@ def test_bad_input_gets_one_sentence_and_no_file(tmp_path, monkeypatch, argument
 def test_the_python_name_can_be_called_again_once_the_package_is_imported():
     code = "import slowmo\nfor _ in 'ab': print(slowmo.bench(frames=3, built_in=False)[0].frames)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "1"]
+
+
+def test_action_is_scored_where_most_moves_and_swing_within_each_interval(tmp_path):
+    stripes = np.tile(np.arange(80) % 2, (64, 1))
+    # One block of the twenty flashes, and the stripes all over grow and shrink.
+    arrays = [(100 + depth * stripes).astype("uint8") for depth in (20, 22, 16, 20)]
+    arrays[1][16:32, 16:32] = 150
+    arrays[2][16:32, 16:32] = 150
+    clip = write_images(tmp_path / "clip", "abcd", arrays)
+    files = {"json": tmp_path / "s.json", "report": tmp_path / "r.html"}
+    (result,) = slowmo.bench(clip, factor=3, built_in=False, baseline="copy", **files)
+    expected = 10 * math.log10(255**2 / np.mean([50**2, 30**2]))
+    assert result.score("copy").action_psnr == pytest.approx(expected, abs=0.01)
+    assert result.sharpness_swing("copy") == pytest.approx(0, abs=1e-6)
+    assert result.true_sharpness_swing == pytest.approx(0.3, abs=0.03)
+    stored = json.loads(files["json"].read_text())["data"][0]["methods"]["copy"]
+    assert (stored["action_psnr"], stored["sharpness_swing"]) == pytest.approx(
+        (expected, 0), abs=0.01
+    )
+    assert f"<td>{expected:.2f}</td>" in files["report"].read_text()
+    assert "<th>swing</th>" in files["report"].read_text()

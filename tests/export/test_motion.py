@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rendered
-from clips import pan, read_video, write_images, write_video
+from clips import decode, pan, read_video, scenery, to_bytes, write_images, write_video
 from PIL import Image
 
 import slowmo
@@ -172,3 +172,15 @@ def test_bad_input_gets_one_sentence(cli, arguments, text, status, message):
     Path("k.txt").write_text(text)
     (line,) = cli("motion", "in.mkv", *arguments.split(), status=status).stderr.splitlines()
     assert message in line
+
+
+def test_exr_holds_the_same_flow_with_y_upward_and_the_mask(cli):
+    write_video("in.mkv", [to_bytes(scenery(6 * n, 3 * n)) for n in range(2)])
+    cli("motion", "in.mkv", "-o", "flo")
+    cli("motion", "in.mkv", "-o", "out", "--format", "exr")
+    (frame,) = decode("out/flow/000000.exr")
+    channels = frame.to_ndarray()
+    assert np.array_equal(channels[..., :2] * [1, -1], read_flow(Path("flo/flow/000000.flo")))
+    assert np.median(channels[..., 1]) == pytest.approx(3, abs=0.3)
+    assert np.array_equal(255 * channels[..., 2], mask(0))
+    assert "flo or exr" in cli("motion", "in.mkv", "--format", "png", status=2).stderr

@@ -46,7 +46,8 @@ def test_an_animation_keeps_its_alpha_timing_and_play_count(cli, name, options, 
     assert info["loop"] == 3 and delays == pytest.approx([125 / 3] * 9, abs=1)
     assert sum(delays) == pytest.approx(375)
     assert np.array_equal(made[::3, ..., 3], np.stack(sprites())[..., 3])
-    assert error(made[::3] @ LUMA, sprites() @ LUMA) <= most
+    shown = np.stack(sprites())[..., 3] > 0
+    assert error(made[::3][shown] @ LUMA, np.stack(sprites())[shown] @ LUMA) <= most
 
 
 def test_an_apng_keeps_16_bits(here):

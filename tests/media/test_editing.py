@@ -38,7 +38,8 @@ def test_each_profile_is_written_with_pcm_sound(cli, options, profile, layout):
         assert container.streams.video[0].profile == profile
         assert container.streams.audio[0].codec_context.name == "pcm_s24le"
     assert decode("out.mov")[0].format.name == layout
-    assert error(read_video("out.mov", "gray")[::2], read_video("in.mp4", "gray")) < 3
+    most = 4 if profile == "Proxy" else 3  # It has a fifth of the bit rate.
+    assert error(read_video("out.mov", "gray")[::2], read_video("in.mp4", "gray")) < most
 
 
 @pytest.mark.parametrize(

@@ -154,10 +154,9 @@ def test_what_the_output_cannot_hold_is_named_before_work_starts(cli):
     options = {"timecode": "01:00:00:00"}
     write_video("in.mov", STILL, sound={"eng": tone(1)}, subtitles={"eng": CUES}, tags=options)
     said = cli("interpolate", "in.mov", "-o", "out.y4m").stderr
-    for track in ("audio track 1 (aac)", "subtitle track 2 (mov_text)", "the timecode track"):
+    for track in ("audio track 1 (aac)", "subtitle track 2 (mov_text)", "the timecode"):
         assert said.index(track) < said.index("Wrote")
-    (lost,) = json.loads(cli("interpolate", "in.mov", "--json").stdout)["not_carried"]
-    assert lost == "the timecode track"
+    assert json.loads(cli("interpolate", "in.mov", "--json").stdout)["not_carried"] == []
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.mkv"])

@@ -49,7 +49,6 @@ class PipedClip(Clip):
         flagged, rate = first.interlaced_frame, 1 / self._interval
         self._scan_type = choose_scan_type(fields, flagged, [self._opening()], self.info, rate)
         self.notes += filter(None, [self._scan_type.note])
-        self.interlaced = self._scan_type.kind == "interlaced"
         self.rate = rate * self._scan_type.rate_ratio
 
     def _opening(self) -> Iterator[Any]:

@@ -36,6 +36,15 @@ class _Decoded(NamedTuple):
     is_video: bool
     change: float
     """In the top field."""
+    bottom_change: float
+
+    @property
+    def repeats_top(self) -> bool:
+        return CLEARLY * self.change < self.bottom_change
+
+    @property
+    def repeats_bottom(self) -> bool:
+        return CLEARLY * self.bottom_change < self.change
 
 
 class _Matched(NamedTuple):
@@ -48,18 +57,19 @@ def _compared(frames: Iterable[Timed], converter: Converter, first_row: int) -> 
     last = None
     for frame, time, end in frames:
         picture = luma(frame, converter, first_row)
-        weaves, is_video, change = _NO_NEIGHBOUR, False, inf
+        weaves, is_video, changes = _NO_NEIGHBOUR, False, [inf, inf]
         if last is not None:
             weaves, moving = compare(last, picture)
             is_video = moving.verdict in ("tff", "bff") and not moving.shares_a_picture
-            change = float(np.square(picture[::2] - last[::2].astype("float32")).mean()) ** 0.5
-        yield _Decoded(frame, time, end, weaves, is_video, change)
+            squares = np.square(picture - last.astype("float32"))
+            changes = [float(squares[row::2].mean()) ** 0.5 for row in (0, 1)]
+        yield _Decoded(frame, time, end, weaves, is_video, *changes)
         last = picture
 
 
 def _matched(frames: Iterator[_Decoded]) -> Iterator[_Matched]:
     """Each top field with the bottom field, of its own frame or a neighbour, that fits it best."""
-    before = None
+    before: _Decoded | None = None
     for own, following in pairwise(chain(frames, [None])):
         assert own is not None
         after = following or own._replace(weaves=_NO_NEIGHBOUR)
@@ -69,7 +79,12 @@ def _matched(frames: Iterator[_Decoded]) -> Iterator[_Matched]:
         rival = min(own.weaves.later_bottom, after.weaves.later_top)
         is_orphan = unmatched < CLEARLY * best and best > CLEARLY * rival
         bottom = (own, before, after)[costs.index(best)]
-        yield _Matched(own, None if is_orphan or (own.is_video and after.is_video) else bottom)
+        in_cadence = before and before.repeats_top and after.repeats_bottom
+        if before and in_cadence and own.change < _CUT * before.bottom_change:
+            bottom = before  # The cadence says so, even if compression has smoothed the combing.
+        elif is_orphan or (own.is_video and after.is_video and not own.repeats_top):
+            bottom = None
+        yield _Matched(own, bottom)
         before = own
 
 
@@ -86,17 +101,12 @@ def _decimated(cycle: list[_Matched]) -> list[_Matched]:
         kept = [each for n, each in enumerate(cycle) if n not in repeats]
         at = sum(n not in repeats for n in range(cut))
         return [*kept[:at], kept[max(0, at - 1)], *kept[at:]]
-    if cut is not None and not repeats and changes[ranked[0]] > 1:
-        dropped = cut
-    else:
-        # Animation repeats pictures of its own; pulldown's repeat is in a frame that mixes two.
-        alike = (n for n in ranked if changes[n] <= 1.2 * changes[ranked[0]])
-        dropped = next((n for n in alike if _is_mixed(cycle[n].top.weaves)), ranked[0])
+    # Animation repeats whole pictures; pulldown repeats only one field.
+    dropped = next((n for n in ranked if cycle[n].top.repeats_top), None)
+    if dropped is None:
+        has_none = cut is not None and not repeats and changes[ranked[0]] > 1
+        dropped = ranked[-1 if has_none else 0]
     return cycle[:dropped] + cycle[dropped + 1 :]
-
-
-def _is_mixed(weaves: Weaves) -> bool:
-    return weaves.second > CLEARLY * weaves.later_top
 
 
 def _picture(matched: _Matched, converter: Converter, bottom_first: bool) -> av.VideoFrame:

@@ -160,8 +160,8 @@ class VideoClip(Clip):
         with closing(self._runs()) as runs:
             self._scan_type = choose_scan_type(fields, flagged, runs, coded, rate)
         self.notes += filter(None, [self._scan_type.note])
-        self.interlaced = self._scan_type.kind == "interlaced"
-        if self.interlaced and abs(rate / claimed - 2) < Fraction(1, 10):  # A pts for each field.
+        interlaced = self._scan_type.kind == "interlaced"
+        if interlaced and abs(rate / claimed - 2) < Fraction(1, 10):  # A pts for each field.
             rate = self.timecode_rate = rate / 2
         self.rate = rate * self._scan_type.rate_ratio
 

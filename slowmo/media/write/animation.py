@@ -12,6 +12,7 @@ from typing import BinaryIO
 from slowmo.errors import SlowmoError
 from slowmo.media.clip import StreamInfo
 from slowmo.media.write.stills import PNG_HEADER_END, png_chunk
+from slowmo.timeline import ONE
 
 _MOST_16_BITS, _MOST_24_BITS, _MOST_RIFF_BYTES = 2**16 - 1, 2**24 - 1, 2**32 - 10
 _ANIMATION, _EXIF, _ALPHA, _ICC = 0x02, 0x08, 0x10, 0x20
@@ -30,7 +31,7 @@ class APNGMuxer:
     def __init__(self, file: BinaryIO, info: StreamInfo, rate: Fraction) -> None:
         self._file, self._info, self._sequence = file, info, 0
         seconds = min(1 / rate, Fraction(_MOST_16_BITS))
-        delay = seconds.limit_denominator(int(_MOST_16_BITS / max(1, seconds)))
+        delay = seconds.limit_denominator(int(_MOST_16_BITS / max(ONE, seconds)))
         self._control = struct.pack(
             ">4I2H2B", info.width, info.height, 0, 0, delay.numerator, delay.denominator, 0, 0
         )

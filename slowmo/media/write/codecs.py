@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from slowmo.frame import PixelFormat
 from slowmo.media.clip import StreamInfo
@@ -26,11 +27,12 @@ class Codec:
     """Only the codecs for editing have them."""
 
 
-_X26X = {"even_only": True, "states_aspect": True, "states_hdr": True}
+_X26X: dict[str, Any] = {"even_only": True, "states_aspect": True, "states_hdr": True}
 _NVENC = {"preset": "p4", "rc": "vbr", "b": "0"}
 _VP9 = {"deadline": "realtime", "cpu-used": "6", "row-mt": "1", "b": "0"}
 _FFV1 = {"level": "3", "g": "1"}
 _PRORES_PROFILES = ("proxy", "lt", "standard", "hq", "4444", "4444xq")
+"""In the order of FFmpeg's numbers for them."""
 FULL_CHROMA_PROFILES, EIGHT_BIT_DNXHR = ("4444", "4444xq", "444"), ("lb", "sq", "hq")
 LEAST_DNXHR_SIZE = 256, 120
 FRAME_PACKING = {"left_right": 3, "top_bottom": 4}
@@ -43,7 +45,8 @@ CODECS = {
     ),
     "av1": Codec("libsvtav1", (8, 10), {"preset": "10"}, 24, states_hdr=True),
     "vp9": Codec("libvpx-vp9", (8,), _VP9, 20, {"lossless": "1"}, alpha=True),
-    "prores": Codec("prores_ks", (10,), {"vendor": "apl0"}, alpha=True, profiles=_PRORES_PROFILES),
+    # prores_ks takes over twice as long for no better a picture.
+    "prores": Codec("prores_aw", (10,), {"vendor": "apl0"}, alpha=True, profiles=_PRORES_PROFILES),
     "dnxhr": Codec("dnxhd", (8, 10), {}, profiles=(*EIGHT_BIT_DNXHR, "hqx", "444")),
     "ffv1": Codec("ffv1", (8, 10, 12, 16), _FFV1, lossless=_FFV1, alpha=True),
     "h264_nvenc": Codec("h264_nvenc", (8,), _NVENC, 20, even_only=True, states_aspect=True),
@@ -57,7 +60,7 @@ _OTHER_NAMES = {
     "hevc": ("h265", "hvc1", "hev1", "x265", "libx265"),
     "av1": ("av01", "svtav1", "libsvtav1"),
     "vp9": ("vp09", "libvpxvp9"),
-    "prores": ("proresks",),
+    "prores": ("proresks", "proresaw"),
     "dnxhr": ("dnxhd", "dnx"),
     "ffv1": (),
 }
@@ -124,7 +127,9 @@ def options(
     if info.form.subsampling != (1, 1):
         chosen["chroma_sample_location"] = info.form.chroma_site
     if profile:
-        chosen["profile"] = f"dnxhr_{profile}" if name == "dnxhr" else profile
+        chosen["profile"] = (
+            f"dnxhr_{profile}" if name == "dnxhr" else str(codec.profiles.index(profile))
+        )
     if codec.states_hdr:
         key = {"h264": "x264-params", "hevc": "x265-params", "av1": "svtav1-params"}[name]
         parameters = [*filter(None, [chosen.get(key)]), *_hdr_parameters(name, info)]

@@ -44,7 +44,7 @@ class StackFile:
         if stack.interval and time_map.least_slowness == time_map.most_slowness:
             step = stack.rate / (rate * time_map.most_slowness)
             self._metadata[stack.interval_key] = stack.interval * float(step)
-        self._tags = _tags(info) | {"contiguous": True, "metadata": None}
+        self._tags: dict[str, Any] = _tags(info) | {"contiguous": True, "metadata": None}
         if stack.resolution:
             self._tags["resolution"], self._tags["resolutionunit"] = stack.resolution
         if stack.kind == "imagej":
@@ -56,10 +56,10 @@ class StackFile:
         page_bytes = info.width * info.height * self._samples * self._dtype.itemsize + 512
         fits = count is not None and count * stack.images * page_bytes < _CLASSIC_TIFF_BYTES
         imagej = stack.kind == "imagej"
-        self._file = tifffile.TiffWriter(
+        self._file: Any = tifffile.TiffWriter(
             path, bigtiff=not (fits or imagej), imagej=imagej, ome=False
         )
-        self._description = None if imagej else "{}"
+        self._description = None if imagej else "To be described at the end."
 
     def add(self, images: Sequence[Frame]) -> None:
         stack, arrays = self._stack, np.stack([image.to_array() for image in images])
