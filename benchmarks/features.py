@@ -138,7 +138,7 @@ def main() -> None:
     source, columns = arguments.footage, []
     with tempfile.TemporaryDirectory() as folder:
         if arguments.options:
-            return option_costs(Path(folder), list(footage.frames(source, (480, 270), 12)))
+            return option_costs(Path(folder), list(footage.frames(source, SIZES[0], 10)))
         if arguments.dry_run:
             timing = ["--slow", arguments.slow, "--end", arguments.end]
             return dry_run_errors(Path(folder), source, timing)

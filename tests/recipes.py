@@ -106,11 +106,16 @@ def check_batch():
         assert len(list(container.decode(video=0))) == 24
 
 
+def animated(name):
+    with Image.open(name) as image:
+        return positions([np.array(each.convert("RGB")) for each in ImageSequence.Iterator(image)])
+
+
 def check_animations():
-    for name, expected in (("morph.webp", range(9)), ("wiggle.apng", [0, 2, 4, 6, 8, 6, 4, 2])):
-        with Image.open(name) as image:
-            made = [np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(image)]
-        assert positions(made) == pytest.approx(expected, abs=0.4)
+    assert animated("morph.webp") == pytest.approx(range(9), abs=0.3)
+    there_and_back = animated("wiggle.apng")
+    assert there_and_back[::2] == pytest.approx([0, 4, 8, 4], abs=0.3)
+    assert there_and_back[1:] == pytest.approx(there_and_back[:0:-1], abs=0.3)
 
 
 def check_time_lapse():

@@ -88,9 +88,12 @@ def _videos_in(name: str) -> list[str]:
         _, _, files = next(walk(Path(name)))
     videos = [str(path) for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
     stems = {Path(video).stem for video in videos}
-    # A poster or an earlier output is no sign of a clip, and nor is a lone image.
+    # A video's poster or earlier output is no sign of a clip.
     images = [p for p in files if _is_image(p) and stems.isdisjoint((p.stem, source_stem(p)))]
-    return _without_outputs(videos) if len(images) <= max(1, len(videos) - 1) else []
+    if videos and len(images) >= len(videos):
+        _log.warning("%s is taken as a clip of images: name its videos to convert those.", name)
+        return []
+    return _without_outputs(videos)
 
 
 def _check_batch(output: Location | None, options: Options, count: int) -> None:

@@ -212,7 +212,7 @@ class Options:
             cuts=self.cuts != "off",
             repeats=self.duplicates == "replace" or (self.duplicates == "auto" and not measured),
             overlays=self.overlays == "auto",
-            hold_ends=self.ends == "hold",
+            hold_ends=self.ends != "auto",
             cut_times=None if isinstance(self.cuts, str) else self.cuts,
         )
 

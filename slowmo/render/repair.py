@@ -1,5 +1,6 @@
 """Leaving damaged frames out of a clip, so that they are made like any other new frame."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import islice
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from slowmo.errors import UsageError
 from slowmo.frame import Frame
 from slowmo.media.clip import Clip
+from slowmo.runtime.windows import windows
 from slowmo.timeline import ZERO
 
 
@@ -62,10 +64,12 @@ class WithGaps(Clip):
                 count += gap.frames
         return self._whole.rewind(time, count)
 
+    def _gap_at(self, time: Fraction) -> Gap | None:
+        position = bisect_left(self._gaps, time, key=lambda gap: gap.before)
+        return next((gap for gap in self._gaps[position - 1 : position] if time < gap.after), None)
+
     def frames(self, start: Fraction = ZERO) -> Iterator[Frame]:
-        start = next((gap.before for gap in self._gaps if gap.before < start < gap.after), start)
-        ends, reached = {gap.before: gap.after for gap in self._gaps}, None
-        for frame in self._whole.frames(start):
-            if reached is None or frame.time >= reached:
-                reached = ends.get(frame.time, frame.end)
-                yield frame.at(frame.time, reached - frame.time)
+        frames = self._whole.frames(gap.before if (gap := self._gap_at(start)) else start)
+        good = (frame for frame in frames if not self._gap_at(frame.time))
+        for _, frame, after in windows(good, 1):
+            yield frame.at(frame.time, after[0].time - frame.time) if after else frame

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 from long_jobs_support import SIZE
+from PIL import Image
 
 import slowmo
 
@@ -38,6 +39,12 @@ def test_images_are_named_after_the_first_and_shared_among_workers(here):
     files = sorted(clips.write_images("in", PICTURES).iterdir())
     report = slowmo.interpolate(files, factor=8, segment=8, device="cpu,cpu")
     assert report.output.endswith("0_8x.mp4") and len(clips.decode(report.output)) == 24
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp"])
+def test_a_still_is_not_made_an_animation_unasked(here, name):
+    Image.fromarray(PICTURES[0]).save(name)
+    assert slowmo.interpolate(name).output == "a_2x.mp4"
 
 
 def test_several_stacks_are_a_batch(here):

@@ -47,6 +47,13 @@ def test_sound_and_subtitles_end_with_a_trimmed_picture(here, timing, seconds):
     assert clips.read_cues("out.mkv")[0][1] == pytest.approx(seconds, abs=0.002)
 
 
+def test_trim_ends_on_a_last_frame_that_is_a_repeat(here):
+    pictures = clips.pan([0, 0, 2, 2, 4, 4], size=SIZE)
+    clips.write_images("in", pictures)
+    assert slowmo.interpolate("in", "out/", ends="trim").frames == 11
+    assert np.array_equal(clips.read_images("out")[-1], pictures[-1])
+
+
 def test_a_pipe_is_trimmed_too(here):
     clips.write_video("in.y4m", clips.pan([0, 2, 4], size=SIZE), codec="rawvideo")
     with open("in.y4m", "rb") as source, open("out.y4m", "wb") as result:
