@@ -213,3 +213,10 @@ def test_a_telecined_pan_comes_out_as_the_film_does(cli):
     cli("interpolate", y4m(telecined(pictures)), "-o", "video.y4m", "--factor", 2)
     cli("interpolate", y4m(pictures, rate="24000:1001"), "-o", "film.y4m", "--factor", 2)
     assert Path("video.y4m").read_bytes() == Path("film.y4m").read_bytes()
+
+
+def test_telecine_in_segments_equals_one_run(cli):
+    source = h264(telecined(film(24))[2:])
+    for name, segment in (("whole.apng", 1000), ("parts.apng", 7)):
+        cli("interpolate", source, "-o", name, "--factor", 2, "--segment", segment)
+    assert Path("parts.apng").read_bytes() == Path("whole.apng").read_bytes()

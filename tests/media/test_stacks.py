@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from clips import error, pan, read_video, scenery, write_images, write_video
+from clips import error, pan, positions, read_images, read_video, scenery, write_images, write_video
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
@@ -156,6 +156,15 @@ def test_numbers_in_names_give_times_and_otherwise_a_gap_is_noted(here):
     with open_clip("in") as clip:
         assert "between cam2_012.png and cam2_018.png" in clip.notes[0]
         assert clip.duration == 4 / clip.rate
+
+
+def test_listed_images_with_a_long_gap_move_evenly(cli):
+    numbers = [0, 1, 2, 10, 11]
+    write_images("in", pan(numbers), [f"{n}.png" for n in numbers])
+    files = [f"in/{n}.png" for n in numbers]
+    cli("interpolate", *files, "-o", "out/", "--times", "numbers", "--fps", 24)
+    assert positions(read_images("out"))[:12] == pytest.approx(range(12), abs=0.3)
+    assert "gap between 2.png" in cli("interpolate", "in", "-o", "x.mp4", "--factor", 2).stderr
 
 
 def test_exif_times_count_parts_of_a_second_and_time_zones(here):

@@ -29,9 +29,7 @@ _BT2020 = 9
 _HDR_TRANSFERS = (16, 18)
 _MOST_MATROSKA_FPS = 1000
 _LEVEL_51_MACROBLOCKS, _LEVEL_51_MACROBLOCK_RATE = 36_864, 983_040
-MOST_GIF_FPS = Fraction(50)
-"""Browsers play a GIF with shorter delays at 10 fps."""
-MOST_FPS = {".gif": MOST_GIF_FPS, ".webp": Fraction(90), ".apng": Fraction(90)}
+MOST_FPS = {".gif": Fraction(50), ".webp": Fraction(90), ".apng": Fraction(90)}
 """Browsers show a frame of 10 ms or less for 100 ms."""
 _MOST_WEBP_SIDE = 16383
 
