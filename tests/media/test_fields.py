@@ -217,6 +217,6 @@ def test_a_telecined_pan_comes_out_as_the_film_does(cli):
 
 def test_telecine_in_segments_equals_one_run(cli):
     source = h264(telecined(film(24))[2:])
-    for name, segment in (("whole.apng", 1000), ("parts.apng", 7)):
+    for name, segment in (("whole.apng", 1000), ("parts.apng", 9)):
         cli("interpolate", source, "-o", name, "--factor", 2, "--segment", segment)
     assert Path("parts.apng").read_bytes() == Path("whole.apng").read_bytes()
