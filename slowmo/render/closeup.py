@@ -3,23 +3,22 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.engine import Engine, Pair
 from slowmo.model.ops.warp import inside, resize, resize_flow
-from slowmo.render.layers.masks import store
-from slowmo.render.matching import Match, cell_means, match, prepare
+from slowmo.render.layers.masks import cell_means, store
+from slowmo.render.matching import Match, match, prepare
 from slowmo.render.view import Box
 
 ZOOM = 1.5
-AREAS = {"fast": 0.0, "balanced": 0.06, "best": 0.12}
-"""The share of the picture that gets a second look."""
-SMALL_VIEW = 250_000
-"""A view of fewer pixels is cheap, and may spend the rest of these on the close-up."""
+SMALL_VIEW = 110_000
+"""In pixels. In a view this small a cell is wider than a limb, and a second look is cheap."""
+SMALL_VIEW_AREA, BEST_AREA = 0.6, 0.2
+"""The share of the picture that gets one. Elsewhere it would not repay its time."""
 _LEAST_ERROR = 0.02
-CONCENTRATED = 0.3
-"""A window is worth its time if it holds this much of the squared error, or its share of it."""
 WEIGHT = 0.65
 _FEATHER = 2
 """In cells of the close-up."""
@@ -48,8 +47,8 @@ class CloseUp(NamedTuple):
             store(plane, window, plane[window].float().lerp(part.float(), weight))
 
 
-def _worst_window(squared: Tensor, area: float) -> tuple[Box, float]:
-    """In cells, of one of a few shapes; and its share of the total."""
+def _worst_window(squared: Tensor, area: float) -> Box:
+    """In cells: an upright one or a wide one."""
     table, found = F.pad(squared.cumsum(0).cumsum(1), (1, 0, 1, 0)), []
     for aspect in (0.6, 1.6):
         rows = min(len(squared), max(4, round((area * squared.numel() / aspect) ** 0.5)))
@@ -57,24 +56,18 @@ def _worst_window(squared: Tensor, area: float) -> tuple[Box, float]:
         down = table[rows:] - table[:-rows]
         sums = down[:, columns:] - down[:, :-columns]
         top, left = divmod(int(sums.argmax()), sums.shape[1])
-        found.append(
-            (float(sums.max() / table[-1, -1]), Box(top, top + rows, left, left + columns))
-        )
-    share, box = max(found)
-    return box, share
+        found.append((float(sums.max()), Box(top, top + rows, left, left + columns)))
+    return max(found)[1]
 
 
 def look_closer(engine: Engine, first_look: Match) -> CloseUp | None:
     error, frames = first_look.error, (first_look.first.frame, first_look.second.frame)
-    area = AREAS[engine.quality]
-    if not area:
+    small = frames[0].height * frames[0].width <= SMALL_VIEW and engine.quality != "fast"
+    if not (small or engine.quality == "best"):
         return None
-    area = min(max(area, (SMALL_VIEW / error.numel() - 1) / ZOOM**2), 0.6)
     squared = cell_means(error.square()) * inside(first_look.flow[:1])[0, 0]
-    if squared.max() < _LEAST_ERROR**2:
-        return None
-    cells, share = _worst_window(squared, area)
-    if share < CONCENTRATED or squared[cells.slices()].mean() < _LEAST_ERROR**2:
+    cells = _worst_window(squared, SMALL_VIEW_AREA if small else BEST_AREA)
+    if squared[cells.slices()].mean() < (_LEAST_ERROR / 2) ** 2:
         return None
     whole, grid = (
         Box(0, frames[0].height, 0, frames[0].width),
@@ -95,8 +88,9 @@ def look_closer(engine: Engine, first_look: Match) -> CloseUp | None:
         for each, side in ((before * usable, 9), (after * usable, 9), (usable, 2 * _FEATHER + 1))
     )
     # A finer view keeps more detail, so its error is somewhat larger for an equally good flow.
-    better = (2 - (after + 1e-5) / (TOL * before + 1e-5)).clamp(0, 1)
+    # Another motion altogether has to be plainly better: stripes also fit one period off.
+    first_flow = resize_flow(first_look.flow[:1, :, *cells.slices()], size)
+    apart = F.avg_pool2d((closer.flow[:1] - first_flow).abs().amax(1, keepdim=True), 5, 1, 2) > 2
+    better = (2 - (after + 1e-5) / (torch.where(apart, 0.45, 1.5) * before + 1e-5)).clamp(0, 1)
+    better *= before / (before + _LEAST_ERROR**2)
     return CloseUp(box, whole, closer.pair, WEIGHT * better * (2 * usable - 1).clamp(min=0))
-
-
-TOL = 1.5

@@ -73,7 +73,10 @@ class PairFeatures:
 
 
 def thumbnail_of(view: Tensor) -> Tensor:
-    return F.adaptive_avg_pool2d(view, fit(view.shape[1], view.shape[2], _THUMBNAIL_PIXELS))
+    size = fit(view.shape[1], view.shape[2], _THUMBNAIL_PIXELS)
+    # Rows first and as a mean over an axis, which is several times faster than pooling both ways.
+    down = view.shape[1] // size[0]
+    return F.adaptive_avg_pool2d(view[:, : down * size[0]].unflatten(1, (-1, down)).mean(2), size)
 
 
 def _local_mean(pictures: Tensor) -> Tensor:

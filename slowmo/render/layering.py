@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,34 +14,39 @@ from slowmo.render import twos
 from slowmo.render.alpha import from_warpable
 from slowmo.render.closeup import look_closer
 from slowmo.render.layers.letterbox import picture_box
-from slowmo.render.layers.overlays import (
-    Neighbour,
-    Overlay,
-    OverlayLayer,
-    find_overlay,
-    still_edges,
-)
-from slowmo.render.layers.sprites import find_sprites
-from slowmo.render.matching import Match, encode, match, prepare, view_of
-from slowmo.render.painting import Layers, Paint, painter
+from slowmo.render.layers.movers import find_movers
+from slowmo.render.layers.overlays import Overlay, OverlayLayer, separate
+from slowmo.render.layers.sprites import SpriteLayer
+from slowmo.render.layers.still_edges import Neighbour, overlay_edges, still_edges
+from slowmo.render.matching import Match, encode, match, prepare, view_of, without
+from slowmo.render.painting import Layers, Paint, in_bars, painter
 from slowmo.render.parallel import MATCHING_COST, in_parallel, worker_count
 from slowmo.render.shots import Analysis, Span
 from slowmo.render.view import View
 from slowmo.runtime.windows import Window, peek, windows
 
+_MISSED_EDGES = 30
+
+
+class _Link(NamedTuple):
+    """A pair, and the edges that stand still in it."""
+
+    found: Match
+    still: Tensor
+
 
 class _Side(NamedTuple):
-    """One frame of a pair, ready to be matched again if it was changed."""
+    """One frame of a pair, without its overlays."""
 
-    view: View
+    source: View
+    background: View
+    neighbours: Sequence[Neighbour] = ()
+    edges: Tensor | None = None
     overlay: Overlay | None = None
-    redrawn: bool = False
 
 
-class _Linked(NamedTuple):
-    span: Span
-    still: Tensor | None
-    """The edges that stand still in its pair."""
+def _link(found: Match) -> _Link:
+    return _Link(found, still_edges(found.first, found.second))
 
 
 def _with_planes(view: View, planes: Sequence[Tensor]) -> View:
@@ -58,101 +62,149 @@ def _is_finite(view: View) -> bool:
     return all(plane.isfinite().all() for plane in view.planes if plane.is_floating_point())
 
 
-def _without_overlay(
-    view: View, neighbours: Sequence[Neighbour], search: bool, mask: np.ndarray | None
+def _side(
+    view: View, neighbours: Sequence[Neighbour], edges: Tensor | None, mask: np.ndarray | None
 ) -> _Side:
+    if (edges is None and mask is None) or not neighbours:
+        return _Side(view, view, neighbours)
     forced = None if mask is None else torch.from_numpy(mask[view.box.slices()].copy())
-    overlay = find_overlay(view, neighbours, search, forced) if _is_finite(view) else None
-    return _Side(view if overlay is None else _with_planes(view, overlay.background), overlay)
+    overlay = separate(view, neighbours, edges, forced)
+    return _Side(view, _with_planes(view, overlay.background), neighbours, edges, overlay)
+
+
+def _agreeing(own: _Side, other: _Side, still: Tensor, mask: np.ndarray | None) -> _Side:
+    """An overlay that was found in only one frame of a pair, though both have it, would fade."""
+    if other.edges is None:
+        return own
+    shared = other.edges & still
+    missed = shared if own.overlay is None else shared & ~own.overlay.mask
+    if missed.sum() < max(_MISSED_EDGES, int(other.edges.sum()) // 10):
+        return own
+    return _side(
+        own.source, own.neighbours, shared if own.edges is None else shared | own.edges, mask
+    )
 
 
 def _layers(engine: Engine, found: Match, first: _Side, second: _Side) -> Layers:
-    if first.view is not found.first or second.view is not found.second:
-        found = _rematched(engine, first.view, second.view)
+    if first.background is not found.first or second.background is not found.second:
+        found = _rematched(engine, first.background, second.background)
     sprites = closeup = None
     if _is_finite(found.first) and _is_finite(found.second):
-        if sprites := find_sprites(engine, found):
-            views = map(_with_planes, (found.first, found.second), sprites.backgrounds)
-            found = _rematched(engine, *views)
+        if movers := find_movers(engine, found):
+            sprites = SpriteLayer((found.first, found.second), *movers)
+            early, late = map(_with_planes, (found.first, found.second), sprites.backgrounds)
+            found = without(engine, found, (early, late), sprites.hidden, movers[1])
         closeup = look_closer(engine, found)
     during = first.overlay and OverlayLayer(first.overlay, second.overlay)
     return Layers(found.first.box, found.pair, found.flow, closeup, sprites, during, second.overlay)
 
 
-def layers_of_pair(engine: Engine, found: Match) -> Layers:
+def _searched(
+    before: Sequence[_Link], after: Sequence[_Link], overlays: bool, mask: np.ndarray | None
+) -> _Side:
+    """The frame between two runs of pairs, each nearest first."""
+    view = after[0].found.first if after else before[0].found.second
+    neighbours = []
+    for way, links in enumerate((after, before)):
+        for found, still in links[:1]:
+            other, beyond = (
+                found.first if way else found.second,
+                links[1].still if links[1:] else None,
+            )
+            neighbours += [Neighbour(other, found.flow[way], still, beyond)] * _is_finite(other)
+    if not (neighbours and _is_finite(view)):
+        return _Side(view, view)
+    return _side(view, neighbours, overlay_edges(view, neighbours) if overlays else None, mask)
+
+
+def _layers_alone(
+    engine: Engine, found: Match, overlays: bool = True, mask: np.ndarray | None = None
+) -> Layers:
     """With no other frames to go by."""
     if not engine.is_ours:
         return Layers(found.first.box, found.pair, found.flow)
-    still, views = still_edges(found.first, found.second), (found.first, found.second)
-    first, second = (
-        _without_overlay(
-            views[n], [Neighbour(views[1 - n], found.flow[n], still, None)], True, None
-        )
-        for n in range(2)
+    link = _link(found)
+    first, second = _searched([], [link], overlays, mask), _searched([link], [], overlays, mask)
+    return _layers(
+        engine,
+        found,
+        _agreeing(first, second, link.still, mask),
+        _agreeing(second, first, link.still, mask),
     )
-    return _layers(engine, found, first, second)
 
 
-def _side(engine: Engine, analysis: Analysis, sides: Sequence[Sequence[_Linked]]) -> _Side | None:
-    """The frame between two runs of pairs, each nearest first."""
-    before, after = ([link.span.match for link in side if link.span.match] for side in sides)
-    if not (before or after):
+def _evened(
+    engine: Engine, before: Sequence[_Link], after: Sequence[_Link], analysis: Analysis
+) -> View | None:
+    """The frame between two runs of pairs, if a figure in it is held while the rest moves."""
+    into, out = before[0].found, after[0].found
+    earlier, later = (links[1].found if links[1:] else None for links in (before, after))
+    if not _is_finite(out.first) or (figure := twos.held_figure(earlier, into, out, later)) is None:
         return None
-    view = after[0].first if after else before[0].second
-    if analysis.repeats and before and after and _is_finite(view):
-        earlier, later = (next(iter(side[1:]), None) for side in (before, after))
-        if (figure := twos.held_figure(earlier, before[0], after[0], later)) is not None:
-            planes = twos.redrawn(engine, before[0], after[0], figure)
-            return _Side(_with_planes(view, planes), redrawn=True)
-    neighbours = [
-        Neighbour(
-            (found[0].second, found[0].first)[way],
-            found[0].flow[way],
-            *[link.still for link in links],
-            *[None] * (2 - len(links)),
-        )
-        for way, found, links in ((0, after, sides[1]), (1, before, sides[0]))
-        if found
-    ]
-    return _without_overlay(view, neighbours, analysis.overlays, analysis.mask)
+    across = _layers_alone(
+        engine, _rematched(engine, into.first, out.second), analysis.overlays, analysis.mask
+    )
+    return _with_planes(out.first, twos.redrawn(out, figure, painter(engine, across)(0.5)))
 
 
 def layered(
     engine: Engine, spans: Iterable[Span], analysis: Analysis
 ) -> Iterator[tuple[Span, Layers | None]]:
     """Each span with its layers, if it moves."""
+    mask = analysis.mask
 
-    def linked(span: Span) -> _Linked:
-        return _Linked(span, span.match and still_edges(span.match.first, span.match.second))
+    def separated(
+        window: Window[tuple[Span, _Link | None]],
+    ) -> tuple[Span, _Link | None, _Side | None]:
+        earlier, (span, own), later = window
+        runs = [link for _, link in earlier], [own, *(link for _, link in later)]
+        if (nearest := own or next(iter(runs[0]), None)) is None:
+            return span, None, None
+        before, after = (_unbroken(run, nearest) for run in runs)
+        if (
+            analysis.repeats
+            and before
+            and after
+            and (view := _evened(engine, before, after, analysis))
+        ):
+            span = replace(span, frame=view.box.paste(view.frame, span.frame))
+            # Its neighbours' overlays are passed on to it, if they have any.
+            side = _searched(before, after, False, None)
+            return span, own, _side(view, side.neighbours, None, mask)
+        return span, own, _searched(before, after, analysis.overlays, mask)
 
-    def separated(window: Window[_Linked]) -> tuple[Span, _Side | None]:
-        before, own, after = window
-        box = next(
-            (link.span.match.first.box for link in (own, *before[:1]) if link.span.match), None
-        )
-        sides = [
-            list(takewhile(lambda link: link.span.match and link.span.match.first.box == box, side))
-            for side in (before, [own, *after[:1]])
-        ]
-        return own.span, _side(engine, analysis, sides)
-
-    def composed(window: Window[tuple[Span, _Side | None]]) -> tuple[Span, Layers | None]:
-        _, (span, first), after = window
-        if span.match is None or first is None:
+    def composed(
+        window: Window[tuple[Span, _Link | None, _Side | None]],
+    ) -> tuple[Span, Layers | None]:
+        _, (span, link, first), later = window
+        if link is None or first is None:
             return span, None
-        second = after[0][1] if after else None
-        if second is None or second.view.box != first.view.box:
-            second = _Side(span.match.second)
-        layers = _layers(engine, span.match, first, second)
-        frame = first.view.box.paste(first.view.frame, span.frame) if first.redrawn else span.frame
-        return replace(span, frame=frame), layers
+        second = later[0][2] if later else None
+        if second is None or second.source.box != first.source.box:
+            second = _searched([link], [], analysis.overlays, mask)
+        sides = (
+            _agreeing(first, second, link.still, mask),
+            _agreeing(second, first, link.still, mask),
+        )
+        return span, _layers(engine, link.found, *sides)
 
     opening, spans = peek(spans)
     if opening is None or not engine.is_ours:
-        return ((span, span.match and layers_of_pair(engine, span.match)) for span in spans)
+        return ((span, _layers_alone(engine, span.match) if span.match else None) for span in spans)
     workers = worker_count(engine, opening.frame, MATCHING_COST)
-    sides = in_parallel(separated, windows(map(linked, spans), 2, 1), workers)
+    linked = ((span, _link(span.match) if span.match else None) for span in spans)
+    sides = in_parallel(separated, windows(linked, 2, 1), workers)
     return in_parallel(composed, windows(sides, 0, 1), workers)
+
+
+def _unbroken(run: Sequence[_Link | None], like: _Link) -> list[_Link]:
+    """Up to the first pair that doesn't move, or that has other bars."""
+    links = []
+    for link in run:
+        if link is None or link.found.first.box != like.found.first.box:
+            break
+        links.append(link)
+    return links
 
 
 def between_frames(engine: Engine, first: Frame, second: Frame) -> Paint:
@@ -160,4 +212,5 @@ def between_frames(engine: Engine, first: Frame, second: Frame) -> Paint:
     box = picture_box(first) if engine.is_ours else None
     box = box if box == picture_box(second) else None
     found = match(engine, prepare(engine, first, box), prepare(engine, second, box))
-    return painter(engine, layers_of_pair(engine, found), (first, second))
+    layers = _layers_alone(engine, found)
+    return in_bars(painter(engine, layers), layers.box, first, second)

@@ -1,10 +1,9 @@
 """The motion between two frames, checked against their pixels."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.frame import Frame, PixelFormat
@@ -12,13 +11,16 @@ from slowmo.model.engine import EncodedFrame, Engine, Pair
 from slowmo.model.ops.planes import SampleRange
 from slowmo.model.slowmonet.blocks import CELL
 from slowmo.model.slowmonet.flow import luma
+from slowmo.model.slowmonet.net import Paths
 from slowmo.render.alpha import warpable
 from slowmo.render.camera import CameraMotion, camera_motion
 from slowmo.render.layers import masks
+from slowmo.render.layers.masks import cell_means
 from slowmo.render.view import Box, View, rgb_view
 
 _WRONG = 0.08
 """A cell whose mean error is this share of the full scale is plainly wrong."""
+_FEWEST_FITS = 6
 _SMALLEST_PATTERN = 2
 """A radius in cells."""
 
@@ -44,10 +46,6 @@ class Match:
         """From 1 down to 0, which is for a tenth of the picture or more plainly wrong."""
         wrong = (cell_means(self.error) / _WRONG).clamp(max=1).square().mean()
         return max(0.0, 1 - 10 * float(wrong))
-
-
-def cell_means(values: Tensor) -> Tensor:
-    return F.avg_pool2d(values[None], CELL, ceil_mode=True)[0]
 
 
 def sample_range(form: PixelFormat) -> SampleRange:
@@ -87,7 +85,13 @@ def _unaliased(
 ) -> Tensor:
     """Stripes match one period off just as well. Where the camera's motion fits too, it wins."""
     astray = (flow - camera.flow).abs().amax(0) > 0.5
-    if camera.share < 0.3 or not masks.erode(astray, _SMALLEST_PATTERN).any():
+    x, y = at = CELL * masks.places(masks.erode(astray, _SMALLEST_PATTERN)) + 1
+    if camera.share < 0.3 or not len(x):
+        return flow
+    there = at + masks.sample_flow(camera.flow, at, own.grey.shape)
+    miss = (own.grey[y, x] - masks.sample(other.grey[None], there, own.grey.shape)[0]).abs()
+    contrast = (own.grey[y, x] - masks.sample(own.grey[None], at + CELL + 1, own.grey.shape)[0]).abs()
+    if (miss < contrast / 4 - 0.01).sum() < _FEWEST_FITS:
         return flow
     error = cell_means(_error(engine, own, other, camera.flow))
     detail = cell_means((own.grey - own.grey.roll((1, 1), (0, 1))).abs_())
@@ -107,3 +111,18 @@ def match(engine: Engine, first: Prepared, second: Prepared) -> Match:
         moved = flow.to(pair.flow.device)
         pair = replace(pair, flow=moved, motion=replace(pair.motion, flow=moved))
     return Match(*views, pair, flow, camera, _error(engine, *views, flow[0]))
+
+
+def without(
+    engine: Engine, found: Match, views: tuple[View, View], hidden: Tensor, background: Tensor
+) -> Match:
+    """For views from which something was removed. Where it was, the flow becomes the background's."""
+    first, second = views
+    cells = torch.stack([masks.to_cells(mask) for mask in hidden])
+    flow = found.flow.where(~masks.dilate(cells, 2)[:, None], background)
+    planes = [[plane.to(engine.device) for plane in view.planes] for view in (first, second)]
+    moved = flow.to(engine.device)
+    grey = torch.stack([first.grey, second.grey])[:, None].to(engine.device)
+    motion = replace(cast(Paths, found.pair.motion), flow=moved, grey=grey)
+    pair = replace(found.pair, first=planes[0], second=planes[1], motion=motion, flow=moved)
+    return Match(first, second, pair, flow, found.camera, _error(engine, first, second, flow[0]))

@@ -59,7 +59,8 @@ def _painted(engine: Engine, pair: Pair, sides: Sequence[tuple[Pair | None, floa
     return missing.painter(engine, engine.plan(pair, before, after, before_span, after_span))
 
 
-def _in_bars(paint: Paint, box: Box, first: Frame, second: Frame) -> Paint:
+def in_bars(paint: Paint, box: Box, first: Frame, second: Frame) -> Paint:
+    """For whole frames, of which `paint` makes the picture in `box`."""
     whole = Box(0, first.height, 0, first.width)
     if box == whole:
         return paint
@@ -77,11 +78,10 @@ def _in_bars(paint: Paint, box: Box, first: Frame, second: Frame) -> Paint:
 def painter(
     engine: Engine,
     layers: Layers,
-    frames: tuple[Frame, Frame],
     before: Neighbour | None = None,
     after: Neighbour | None = None,
 ) -> Paint:
-    """Along paths that the neighbouring pairs bend. Past 1, the second frame's motion carries on."""
+    """Along paths that the neighbouring pairs bend. Past 1, the last motion carries on."""
     sides = [
         (n.layers.background, n.duration) if n and n.layers.box == layers.box else (None, 1.0)
         for n in (before, after)
@@ -91,14 +91,17 @@ def painter(
         engine, closeup.pair, [(pair and closeup.cropped(pair), span) for pair, span in sides]
     )
 
+    @torch.inference_mode()
     def paint(t: float) -> list[Tensor]:
         planes, overlay = background(t), layers.overlay
         if t > 1:
             overlay = layers.last_overlay and OverlayLayer(layers.last_overlay)
         elif closeup and closer:
             closeup.draw(planes, closer(t))
-        for layer in filter(None, (layers.sprites, overlay)):
-            layer.draw(planes, t)
+        if layers.sprites:
+            layers.sprites.draw(planes, t)
+        if overlay:
+            overlay.draw(planes, t)
         return planes
 
-    return _in_bars(torch.inference_mode()(paint), layers.box, *frames)
+    return paint

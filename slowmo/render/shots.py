@@ -66,7 +66,7 @@ class Span:
 
     @property
     def pair(self) -> Pair | None:
-        return self.match and self.match.pair
+        return self.match.pair if self.match else None
 
     @property
     def confidence(self) -> float:
@@ -145,8 +145,8 @@ def _matched(
             first, second = prepare(engine, frame), prepare(engine, following.frame)
         found, features = match(engine, first, second), span.features
         if find_cuts:
-            thumbnails = (cuts.thumbnail_of(view.rgb) for view in (found.first, found.second))
-            features = cuts.measure_pair(*thumbnails, flow=found.flow)
+            early, late = (cuts.thumbnail_of(view.rgb) for view in (found.first, found.second))
+            features = cuts.measure_pair(early, late, found.flow)
         return replace(span, match=found, features=features)
 
     opening, frames = peek(frames)

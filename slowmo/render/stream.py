@@ -13,7 +13,7 @@ from slowmo.model.engine import Engine
 from slowmo.render.alpha import from_warpable, warpable
 from slowmo.render.layering import layered
 from slowmo.render.memory import trimming
-from slowmo.render.painting import Layers, Neighbour, painter
+from slowmo.render.painting import Layers, Neighbour, in_bars, painter
 from slowmo.render.parallel import in_parallel, worker_count
 from slowmo.render.shots import Analysis, Findings, FrameOrigin, Span, spans
 from slowmo.runtime.windows import Window, peek, windows
@@ -62,7 +62,7 @@ def _synthesis(
             )
             for side in (before, after)
         )
-        paint = painter(engine, layers, (span.frame, span.following), *sides)
+        paint = in_bars(painter(engine, layers, *sides), layers.box, span.frame, span.following)
         for time in elapsed:
             yield partial(paint, float(time / span.duration))
     elif span.following is not None:  # No usable motion: cross-fade.
@@ -77,7 +77,7 @@ def _synthesis(
         and span.duration <= _LONGEST_EXTRAPOLATION * (step := before[0][0].duration)
         and leading.can_extrapolate
     ):  # A shot's last frame: extrapolate the motion that led to it.
-        paint = painter(engine, leading, (span.frame, span.frame))
+        paint = in_bars(painter(engine, leading), leading.box, span.frame, span.frame)
         yield from (partial(paint, 1 + float(min(t, span.duration) / step)) for t in elapsed)
     else:
         yield from [None] * len(elapsed)

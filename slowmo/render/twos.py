@@ -2,15 +2,17 @@
 
 from torch import Tensor
 
-from slowmo.model.engine import Engine
 from slowmo.model.ops.warp import resize
 from slowmo.model.slowmonet.blocks import CELL
 from slowmo.render.layers import masks
-from slowmo.render.matching import Match, cell_means, encode, match
+from slowmo.render.layers.masks import cell_means
+from slowmo.render.matching import Match
 
 _UNCHANGED = 0.008
 _STEP = 3 / CELL
 """The least that a figure must move to be seen to stutter, in cells."""
+_LIMBS = 8
+"""In cells."""
 _SMALLEST = 0.004
 """The share of the picture that its moving outlines must cover."""
 
@@ -44,10 +46,10 @@ def held_figure(
     return figure & masks.dilate(outlines, 8)
 
 
-def redrawn(engine: Engine, into: Match, out: Match, figure: Tensor) -> list[Tensor]:
-    """The frame's planes, with the figure halfway between its neighbours' and the rest as it is."""
-    across = match(engine, encode(engine, into.first), encode(engine, out.second))
-    reach = 2 + int(out.flow[0][:, figure].abs().max() / 2)
-    weight = masks.box_blur(masks.dilate(figure, reach + 1)[None].float(), 1)[None]
-    pairs = zip(out.first.planes, engine.painter(across.pair)(0.5), strict=True)
+def redrawn(out: Match, figure: Tensor, halfway: list[Tensor]) -> list[Tensor]:
+    """The frame's planes, with the figure taken from those `halfway` between its neighbours."""
+    reach = 3 + int(out.flow[0][:, figure].abs().max() / 2)
+    # Thin limbs are not found as held, but they lie near what is.
+    weight = masks.box_blur(masks.dilate(figure, reach + _LIMBS)[None].float(), 1)[None]
+    pairs = zip(out.first.planes, halfway, strict=True)
     return [own.float().lerp(new.float(), resize(weight, own.shape)[0, 0]) for own, new in pairs]

@@ -3,32 +3,49 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.ops.warp import resize
+from slowmo.model.slowmonet.blocks import CELL
 
 
 def dilate(mask: Tensor, radius: int) -> Tensor:
-    """By a square, over the last two axes. Shifting is many times faster than `max_pool2d`."""
-    for axis in (-2, -1):
+    """By a square, over the last two axes. NumPy's shifts are many times faster than pooling."""
+    grown = mask.numpy().copy()
+    for lines in (grown, grown.swapaxes(-1, -2)):
         for _ in range(radius):
-            grown, inner = mask.clone(), mask.shape[axis] - 1
-            grown.narrow(axis, 1, inner).logical_or_(mask.narrow(axis, 0, inner))
-            grown.narrow(axis, 0, inner).logical_or_(mask.narrow(axis, 1, inner))
-            mask = grown
-    return mask
+            before = lines.copy("K")
+            lines[..., 1:] |= before[..., :-1]
+            lines[..., :-1] |= before[..., 1:]
+    return torch.from_numpy(grown)
 
 
 def erode(mask: Tensor, radius: int) -> Tensor:
     return ~dilate(~mask, radius)
 
 
+def cell_means(values: Tensor) -> Tensor:
+    return F.avg_pool2d(values[None], CELL, ceil_mode=True)[0]
+
+
+def to_cells(mask: Tensor) -> Tensor:
+    return cell_means(mask.float()) > 0
+
+
+def from_cells(cells: Tensor) -> Tensor:
+    return torch.from_numpy(cells.numpy().repeat(CELL, 1).repeat(CELL, 0))
+
+
 def box_blur(maps: Tensor, radius: int) -> Tensor:
-    """Of C x H x W."""
-    for size in ((1, 2 * radius + 1), (2 * radius + 1, 1)):
-        maps = F.avg_pool2d(maps, size, 1, (size[0] // 2, size[1] // 2), count_include_pad=False)
+    """Of C x H x W, by running sums. Near an edge it is the mean of what lies inside."""
+    for axis in (1, 2):
+        count = maps.shape[axis]
+        sums = F.pad(maps.cumsum(axis), (0, 0, 1, 0) if axis == 1 else (1, 0))
+        stop, start = ((torch.arange(count) + n).clamp(0, count) for n in (radius + 1, -radius))
+        maps = sums.index_select(axis, stop) - sums.index_select(axis, start)
+        maps /= (stop - start).view([-1, 1][: 3 - axis])
     return maps
 
 
@@ -44,7 +61,11 @@ def scaled(mask: Tensor, size: Sequence[int]) -> Tensor:
     """Every pixel of another grid that the mask touches."""
     if mask.shape[1] > size[1]:
         return F.adaptive_max_pool2d(mask[None].float(), (size[0], size[1]))[0] > 0
-    return resize(mask[None, None].float(), tuple(size))[0, 0] > 0.2
+    grown = mask.numpy()
+    for axis in (1, 0):
+        cells = (np.arange(size[axis]) + 0.5) * (mask.shape[axis] / size[axis])
+        grown = grown.take(cells.astype(int), axis)
+    return dilate(torch.from_numpy(grown), int(size[1] > mask.shape[1]))
 
 
 def inpaint(maps: Tensor, known: Tensor) -> Tensor:
@@ -56,22 +77,21 @@ def inpaint(maps: Tensor, known: Tensor) -> Tensor:
     return maps.where(known, F.interpolate(around[None], known.shape, mode="bilinear")[0])
 
 
-def load(plane: Tensor, where: Tensor) -> Tensor:
-    return torch.from_numpy(
-        plane.numpy()[where.numpy()]
-    ).float()  # Torch can't index 16-bit samples.
+def load(plane: Tensor, where: Any) -> Tensor:
+    return torch.from_numpy(plane.numpy()[where]).float()  # Torch can't index 16-bit samples.
 
 
 def store(plane: Tensor, where: Any, values: Tensor) -> None:
     """`plane[where] = values`, rounded if the plane holds whole numbers."""
     if not plane.is_floating_point():
         values = values.round().clamp(0, torch.iinfo(plane.dtype).max)
-    plane.numpy()[where.numpy() if isinstance(where, Tensor) else where] = values.numpy()
+    plane.numpy()[where] = values.numpy()
 
 
 def places(mask: Tensor) -> Tensor:
     """2 x N: the x and y of a mask's pixels."""
-    return mask.nonzero().T.flip(0)
+    y, x = np.divmod(np.flatnonzero(mask.numpy()), mask.shape[1])
+    return torch.from_numpy(np.stack([x, y]))
 
 
 def sample(maps: Tensor, at: Tensor, size: Sequence[int], mode: str = "bilinear") -> Tensor:
@@ -80,10 +100,10 @@ def sample(maps: Tensor, at: Tensor, size: Sequence[int], mode: str = "bilinear"
     return F.grid_sample(maps[None].float(), grid, mode, "border", False)[0, :, 0]
 
 
-def sample_flow(flow: Tensor, at: Tensor, size: Sequence[int]) -> Tensor:
+def sample_flow(flow: Tensor, at: Tensor, size: Sequence[int], mode: str = "bilinear") -> Tensor:
     """As `sample`, and in that grid's pixels."""
     scale = torch.tensor([[size[1] / flow.shape[2]], [size[0] / flow.shape[1]]])
-    return sample(flow, at, size) * scale
+    return sample(flow, at, size, mode) * scale
 
 
 class Donor(NamedTuple):

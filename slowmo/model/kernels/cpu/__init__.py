@@ -12,9 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from slowmo.model.kernels.cpu import grain as grain_loops
 from slowmo.model.kernels.cpu import layers, matching, sampling, splines
 from slowmo.model.kernels.cpu.simd import LANES
-from slowmo.model.ops import planes, spline, warp
+from slowmo.model.ops import grain, planes, spline, warp
 from slowmo.model.ops.boundaries import has_boundaries
 from slowmo.model.ops.compose import Source
 from slowmo.model.ops.intermediate_flow import IntermediateFlow
@@ -218,6 +219,20 @@ def compose_plane(first: Source, second: Source, flow_t: IntermediateFlow, peak:
     return plane
 
 
+def fine_detail(plane: Tensor, rounded: bool) -> Tensor:
+    out = torch.empty(1, 1, *(-(-side // grain.BLOCK) for side in plane.shape))
+    grain_loops.fine_detail(_array(plane), rounded, out[0, 0].numpy())
+    return out
+
+
+def sharpened(plane: Tensor, first: Tensor, second: Tensor, gains: Tensor, peak: float) -> Tensor:
+    out = torch.empty(plane.shape, dtype=first.dtype)
+    sources = (source.contiguous().numpy() for source in (first, second))
+    given = _array(plane), *sources, _array(gains[0]), peak, out.numpy()
+    _in_bands(len(out), functools.partial(grain_loops.sharpened, *given))
+    return out
+
+
 KERNELS: dict[Callable[..., Any], Any] = {
     blocks.activated: activated,
     blocks.add_enlarged: add_enlarged,
@@ -227,6 +242,8 @@ KERNELS: dict[Callable[..., Any], Any] = {
     blocks.gated: gated,
     blocks.local_mean: local_mean,
     blocks.cost_volume_stats: cost_volume_stats,
+    grain.fine_detail: fine_detail,
+    grain.sharpened: sharpened,
     planes.compose_plane: compose_plane,
     spline.fit_spline: fit_spline,
     spline.read_spline: read_spline,
