@@ -60,7 +60,7 @@ def captioned(clip, count, step=1):
 def compress(frames, path):
     with av.open(str(path), "w") as output:
         stream = output.add_stream("libx264", 24, {"crf": "23", "preset": "veryfast"})
-        stream.width, stream.height = frames[0].width, frames[0].height
+        stream.codec_context.width, stream.codec_context.height = frames[0].width, frames[0].height
         for frame in [*frames, None]:
             output.mux(stream.encode(frame))
 
@@ -87,7 +87,9 @@ def main():
                 slowmo.interpolate(source, result, factor=FACTOR, overlays=setting, overwrite=True)
                 with av.open(str(result)) as video:
                     pairs = enumerate(zip(video.decode(video=0), truth, strict=False))
-                    error = np.mean([(luma(a) - luma(b)) ** 2 for n, (a, b) in pairs if n % FACTOR], 0)
+                    error = np.mean(
+                        [(luma(a) - luma(b)) ** 2 for n, (a, b) in pairs if n % FACTOR], 0
+                    )
                 scores.append([10 * np.log10(255**2 / error[at].mean()) for at in places.values()])
         table.append(np.transpose(scores))
         show(clip.stem, table[-1])

@@ -108,7 +108,9 @@ class Stages:
     def paint(self, plan: Pair, sources: Sources, t: float) -> list[Tensor]:
         if t <= 1:
             return on_host(self._frame(sources, plan.sample_range, plan.motion, self._time(t)))
-        flow_t = self.network.steadied(plan.motion, continuation(plan.flow[1:], t - 1))
+        flow_t = self.network.steadied(
+            plan.motion, continuation(self.final_flow(plan.motion)[1:], t - 1)
+        )
         last, sampling = sources[1], self.network.sampling
         return on_host(compose_planes(last, last, flow_t, sampling, plan.sample_range))
 

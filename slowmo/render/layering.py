@@ -74,11 +74,11 @@ def _side(
 
 def _agreeing(own: _Side, other: _Side, still: Tensor, mask: np.ndarray | None) -> _Side:
     """An overlay that was found in only one frame of a pair, though both have it, would fade."""
-    if other.edges is None:
+    if other.edges is None or other.overlay is None:
         return own
-    shared = other.edges & still
+    shared = other.overlay.mask & still
     missed = shared if own.overlay is None else shared & ~own.overlay.mask
-    if missed.sum() < max(_MISSED_EDGES, int(other.edges.sum()) // 10):
+    if missed.sum() < _MISSED_EDGES:
         return own
     return _side(
         own.source, own.neighbours, shared if own.edges is None else shared | own.edges, mask

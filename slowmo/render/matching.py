@@ -90,7 +90,9 @@ def _unaliased(
         return flow
     there = at + masks.sample_flow(camera.flow, at, own.grey.shape)
     miss = (own.grey[y, x] - masks.sample(other.grey[None], there, own.grey.shape)[0]).abs()
-    contrast = (own.grey[y, x] - masks.sample(own.grey[None], at + CELL + 1, own.grey.shape)[0]).abs()
+    contrast = (
+        own.grey[y, x] - masks.sample(own.grey[None], at + CELL + 1, own.grey.shape)[0]
+    ).abs()
     if (miss < contrast / 4 - 0.01).sum() < _FEWEST_FITS:
         return flow
     error = cell_means(_error(engine, own, other, camera.flow))

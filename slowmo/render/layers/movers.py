@@ -205,16 +205,12 @@ def _figure(changes: _Changes, label: int) -> Iterator[list[Matte]]:
     cut_out &= masks.box_blur(cut_out.float(), 1) > 0.3
     covered = masks.dilate(cut_out.any(0), 1)[region[1], region[0]]
     lost = changes.miss(0, region, flow)[cut_out[0, region[1], region[0]]] > 2 * CHANGE
-    DBG(len(covered), shift.flatten(), covered.float().mean(), lost.float().mean())
     if covered.float().mean() > 0.9 and lost.float().mean() > 0.08:
         places = map(masks.places, cut_out)
         yield [
             Matte(at, torch.ones(at.shape[1]), way.expand_as(at))
             for at, way in zip(places, (shift, -shift), strict=True)
         ]
-
-
-DBG = lambda *a: None
 
 
 def _background_flow(found: Match) -> Tensor:

@@ -1,6 +1,7 @@
 """Finding captions, logos and game displays: edges that stay while the picture moves past."""
 
 from collections.abc import Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 import torch
@@ -17,7 +18,8 @@ _MOVING = 1.2
 """Pixels of the view for each pair."""
 _NEAR, _AROUND = 5, 12
 """Radii in cells."""
-_FEWEST_EDGES = 30
+_FEWEST_EDGES, _FEWEST_SWITCHED = 30, 120
+_BOLD = 0.4
 NOISE = 3 / 255
 _TONES = torch.tensor([[0.3, 0.59, 0.11], [0.4, -0.4, 0]])
 
@@ -56,10 +58,13 @@ def _gradient_at(view: View, at: Tensor) -> Tensor:
 
 
 def still_edges(first: View, second: View) -> Tensor:
-    """Where both frames have much the same strong gradient."""
+    """Where both frames have a strong gradient, and much the same one."""
     early, late = _tones(first.rgb), _tones(second.rgb)
-    total, change = (_gradient(each).abs_().sum(0) for each in (early + late, early - late))
-    return (total > 2 * EDGE) & (change.mul_(2 / STEADY) < total)
+    difference = early - late
+    total, change = (_gradient(each).abs_().sum(0) for each in (early + late, difference))
+    # A thin, opaque line keeps its own value, though its contrast changes with what is behind it.
+    steady = (change.mul_(2 / STEADY) < total) | (difference[0].abs_() < NOISE)
+    return steady & (total > 2 * EDGE)
 
 
 def _lasting_edges(neighbours: Sequence[Neighbour]) -> Tensor:
@@ -83,79 +88,156 @@ def _flowing(neighbours: Sequence[Neighbour]) -> tuple[Tensor, Tensor] | None:
     return edges, moving & (masks.cell_means(edges.float()) < 0.15)
 
 
-def _candidates(
-    edges: Tensor, own: Tensor, change: Tensor, shares: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Each edge's group, and whether that looks like an overlay. Arguments have a column each."""
-    labels, count = masks.components(masks.dilate(edges, 2))
-    label = labels[edges].long()
-    size = label.bincount(None, count)
+class _Groups:
+    """The connected groups of some edges of a view, and what their gradients say of each."""
 
-    def mean(values: Tensor) -> Tensor:
-        totals = torch.zeros(*values.shape[:-1], count).index_add_(-1, label, values.float())
-        return totals / size.clamp(min=1)
+    def __init__(self, view: View, edges: Tensor, neighbours: Sequence[Neighbour]) -> None:
+        self.at = x, y = masks.places(edges)
+        labels, count = masks.components(masks.dilate(edges, 2))
+        self.label, self.gradient = labels[y, x].long(), _gradient_at(view, self.at)
+        self.size = self.label.bincount(None, count)
+        self.density = self.size / labels.flatten().bincount(None, count)
+        own, (across, down) = self.gradient, self.gradient.unflatten(0, (2, -1))
+        self.strength = self.mean(own.abs().sum(0))
+        changes = [(_gradient_at(n.view, self.at) - own).abs().sum(0) for n in neighbours]
+        self.exactly_still = self.mean(torch.stack(changes).amin(0)) < 0.08 * self.strength
+        # Lettering has edges that face every way. One edge or line is mostly scenery.
+        one_sided = self.mean(own).abs().sum(0) / self.strength
+        doubled = (across * across - down * down).sum(0), 2 * (across * down).sum(0)
+        parallel = torch.hypot(*map(self.mean, doubled)) / self.mean(own.square().sum(0))
+        self.letter_like = (one_sided < 0.5) & (parallel < 0.9) & (self.density > 0.13)
 
-    (across, down), strength = own.unflatten(0, (2, -1)), mean(own.abs().sum(0))
-    # Lettering has edges that face every way. One edge or line is scenery sliding along itself.
-    one_sided = mean(own).abs().sum(0) / strength
-    doubled = mean((across * across - down * down).sum(0)), mean(2 * (across * down).sum(0))
-    parallel = torch.hypot(*doubled) / mean(own.square().sum(0))
-    density = size / torch.bincount(labels.flatten(), None, count)
-    plausible = (one_sided < 0.5) & (parallel < 0.9) & (density > 0.13)
-    # A subject that the camera follows is nearly still too. So an overlay is either bold and
-    # exactly still, or, if it is faint or translucent, has motion on all sides.
-    near, around = mean(shares)
-    bold = (strength > 0.4) | ((density > 0.33) & (around > 0.55))
-    bold &= mean(change) < 0.08 * strength
-    surrounded = (near > 0.55) & (around > 0.7)
-    accepted = (bold & (size >= 2 * _FEWEST_EDGES)) | (surrounded & (size >= _FEWEST_EDGES))
-    return label, (plausible & accepted)[label]
+    def mean(self, values: Tensor) -> Tensor:
+        """From a column for each edge to one for each group."""
+        totals = torch.zeros(*values.shape[:-1], len(self.size))
+        return totals.index_add_(-1, self.label, values.float()) / self.size.clamp(min=1)
 
 
-def overlay_edges(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
-    """The still edges that the motion around them should have carried away."""
+def _mistreated(view: View, groups: _Groups, neighbour: Neighbour, flowing: Tensor) -> Tensor:
+    """By group: whether motion passes it without carrying it along, and the network suffers."""
+    at, size, own = groups.at, view.grey.shape, groups.gradient
+    dragged = _speed(neighbour.flow) > _MOVING
+    passing = neighbour.flow.where(dragged, masks.inpaint(neighbour.flow, masks.erode(flowing, 1)))
+    moved = _gradient_at(neighbour.view, at + masks.sample_flow(passing, at, size))
+    unexplained = (moved - own).abs().sum(0) > 0.6 * own.abs().sum(0)
+    # Lettering on a solid panel is safe as it is: the network holds the whole panel still.
+    changed = masks.cell_means((view.grey - neighbour.view.grey).abs_()) > NOISE
+    suffers = (dragged | changed)[at[1] // CELL, at[0] // CELL]
+    return (groups.mean(unexplained) > 0.45) & (groups.mean(suffers) > 0.3)
+
+
+def _passed_edges(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
+    """2 x N: the still edges that the motion around them should have carried away."""
     if (found := _flowing(neighbours)) is None:
         return None
     edges, flowing = found
     shares = torch.cat([masks.box_blur(flowing[None].float(), r) for r in (_NEAR, _AROUND)])
     edges &= masks.from_cells((shares[0] > 0.25) | (shares[1] > 0.35))
-    x, y = at = masks.places(edges)
-    if len(x) < _FEWEST_EDGES:
+    if edges.count_nonzero() < _FEWEST_EDGES:
         return None
-    own = _gradient_at(view, at)
-    change = torch.stack([(_gradient_at(n.view, at) - own).abs().sum(0) for n in neighbours])
-    label, likely = _candidates(edges, own, change.amin(0), shares[:, y // CELL, x // CELL])
-    if not likely.any():
-        return None
+    groups = _Groups(view, edges, neighbours)
+    near, around = groups.mean(shares[:, groups.at[1] // CELL, groups.at[0] // CELL])
+    # A subject that the camera follows is nearly still too. So an overlay is either bold and
+    # exactly still, or, if it is faint or translucent, has motion on all sides.
+    bold = (groups.strength > _BOLD) | ((groups.density > 0.33) & (around > 0.55))
+    bold &= groups.exactly_still & groups.letter_like & (groups.size >= 2 * _FEWEST_EDGES)
+    surrounded = (near > 0.55) & (around > 0.7) & (groups.size >= _FEWEST_EDGES)
+    likely = bold | (surrounded & (groups.letter_like | groups.exactly_still))
+    # The rest of a line of lettering may be fainter, or broken up by what passes behind it.
+    if likely.any():
+        found_near = torch.zeros_like(flowing)
+        x, y = groups.at // CELL
+        found_near[y[likely[groups.label]], x[likely[groups.label]]] = True
+        beside = groups.mean(masks.dilate(found_near, 3)[y, x]) > 0.3
+        likely |= beside & (around > 0.6) & (groups.size >= _FEWEST_EDGES // 3)
     for neighbour in neighbours:
-        flow = masks.inpaint(neighbour.flow, masks.erode(flowing, 1))
-        moved = _gradient_at(neighbour.view, at + masks.sample_flow(flow, at, edges.shape))
-        unexplained = (moved - own).abs().sum(0) > 0.6 * own.abs().sum(0)
-        likely &= (label.bincount(unexplained.float()) > 0.45 * label.bincount())[label]
-    edges[y, x] = likely
-    return edges if likely.any() else None
+        if likely.any():
+            likely &= _mistreated(view, groups, neighbour, flowing)
+    return groups.at[:, likely[groups.label]]
 
 
-def overlay_mask(edges: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
-    """Strokes from their outlines, with fainter ones near them and the still areas they enclose."""
-    near = masks.dilate(masks.to_cells(edges), _NEAR + 1)
-    flowing = (_flowing(neighbours) or [near & False])[-1]
-    swept = masks.box_blur(flowing[None].float(), _AROUND)[0] > 0.55
-    x, y = at = masks.places(masks.from_cells(near & swept))
+def _switched_edges(view: View, staying: Neighbour, other: Neighbour) -> Tensor | None:
+    """2 x N: bold lettering that lasts on one side of this frame, and is gone on the other."""
+    if staying.beyond is None:
+        return None
+    lasting = staying.still & staying.beyond
+    at = masks.places(lasting & ~other.still)
+    if at.shape[1] < _FEWEST_SWITCHED:
+        return None
+    if (_gradient_at(view, at).abs().sum(0) > _BOLD).sum() < _FEWEST_SWITCHED:
+        return None
+    x, y = at = masks.places(lasting)
+    lasting[y, x] = _gradient_at(view, at).abs().sum(0) > _BOLD
+    groups = _Groups(view, lasting, [staying])
+    gone = groups.mean(~other.still[groups.at[1], groups.at[0]]) > 0.6
+    switched = (gone & groups.letter_like & groups.exactly_still)[groups.label]
+    return groups.at[:, switched] if switched.sum() >= _FEWEST_SWITCHED else None
+
+
+def overlay_edges(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
+    found = [_passed_edges(view, neighbours)]
+    found += [_switched_edges(view, *pair) for pair in permutations(neighbours, 2)]
+    if not (places := [at for at in found if at is not None and at.numel()]):
+        return None
+    (x, y), edges = torch.cat(places, 1), torch.zeros_like(neighbours[0].still)
+    edges[y, x] = True
+    return edges
+
+
+def _faint_strokes(edges: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
+    """Pixels near the edges, amid motion, that standing still explains and the motion doesn't."""
+    faint = torch.zeros_like(edges)
+    if (found := _flowing(neighbours)) is None:
+        return faint
+    swept = masks.box_blur(found[1][None].float(), _AROUND)[0] > 0.55
+    x, y = at = masks.places(
+        masks.from_cells(masks.dilate(masks.to_cells(edges), _NEAR + 1) & swept)
+    )
     own, known = view.rgb[:, y, x], ~masks.dilate(masks.to_cells(edges), 2)
     changes, misses = [], []
     for neighbour in neighbours:
         there = at + masks.sample_flow(masks.inpaint(neighbour.flow, known), at, edges.shape)
         changes.append((own - neighbour.view.rgb[:, y, x]).abs().amax(0))
         misses.append((own - masks.sample(neighbour.view.rgb, there, edges.shape)).abs().amax(0))
-    faint = torch.zeros_like(edges)
-    faint[y, x] = torch.stack(misses).amin(0) > 2 * torch.stack(changes).amax(0) + 0.7 * EDGE
+    # With one neighbour, a miss may be only the overlay's shadow in it.
+    margin = 2 if len(neighbours) > 1 else 12
+    faint[y, x] = torch.stack(misses).amin(0) > margin * torch.stack(changes).amax(0) + 0.7 * EDGE
     # One such pixel may be chance, but a stroke has several in a row.
-    faint &= masks.box_blur(faint[None].float(), 1)[0] > 0.3
-    mask = masks.erode(masks.dilate(edges | faint, 4), 3)
-    changed = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0) > 2 * NOISE
-    labels, count = masks.components(~mask)
-    size, stirred = (
-        torch.bincount(labels.flatten(), w, count) for w in (None, changed.flatten().float())
+    return faint & (masks.box_blur(faint[None].float(), 1)[0] > 0.3)
+
+
+def _panels(strokes: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
+    """The whole of any solid, still object that the strokes are part of, such as a scoreboard."""
+    change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
+    outlines = masks.dilate(_lasting_edges(neighbours), 1)
+    plain = (change < 2 * NOISE) & ~outlines
+    labels, count = masks.components(plain)
+    # Plain sky doesn't change either, but what borders it moves.
+    walled, open_ = (
+        labels[masks.dilate(side, 1)].bincount(None, count)
+        for side in (outlines, ~plain & ~outlines)
     )
-    return mask | ((stirred < 0.05 * size) & (size < mask.numel() / 10))[labels]
+    enclosed = open_ < 0.25 * walled
+    enclosed[0] = False
+    solid = masks.dilate(masks.erode(enclosed[labels] | outlines, 3), 3)
+    labels, count = masks.components(solid)
+    size, touching = (each.bincount(None, count) for each in (labels.flatten(), labels[strokes]))
+    panel = (touching > 0.05 * size) & (size < strokes.numel() / 10)
+    panel[0] = False
+    return panel[labels]
+
+
+def _holes(mask: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
+    """What the mask encloses and doesn't change: the inside of a panel whose outline was found."""
+    change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
+    labels, count = masks.components(~mask)
+    size = labels.flatten().bincount(None, count)
+    changed = labels[change > 2 * NOISE].bincount(None, count)
+    return ((changed < 0.05 * size) & (size < mask.numel() / 10))[labels]
+
+
+def overlay_mask(edges: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
+    """All the pixels of the overlays that have these edges."""
+    strokes = masks.erode(masks.dilate(edges | _faint_strokes(edges, view, neighbours), 4), 3)
+    mask = masks.erode(masks.dilate(strokes | _panels(strokes, view, neighbours), 3), 3)
+    return mask | _holes(mask, view, neighbours)
