@@ -118,7 +118,7 @@ def match(engine: Engine, first: Prepared, second: Prepared) -> Match:
 def without(
     engine: Engine, found: Match, views: tuple[View, View], hidden: Tensor, background: Tensor
 ) -> Match:
-    """For views from which something was removed. Where it was, the flow becomes the background's."""
+    """For views from which something was removed: there, the flow becomes the background's."""
     first, second = views
     cells = torch.stack([masks.to_cells(mask) for mask in hidden])
     flow = found.flow.where(~masks.dilate(cells, 2)[:, None], background)

@@ -10,7 +10,7 @@ from slowmo.model.ops.warp import resize, resize_flow, warp
 
 BLOCK = 16
 RESPONSE = 4.0
-"""Taking away a small multiple of the Laplacian raises its mean size by about this times as much."""
+"""How fast the Laplacian's mean size grows as a small multiple of it is taken away."""
 MOST_GAIN = 0.25
 LIMIT = 1.5
 """Times a block's mean Laplacian. An edge stands out further than that, and must not ring."""
