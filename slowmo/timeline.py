@@ -208,7 +208,8 @@ def _constant_rate(pts: Sequence[int], time_base: Fraction, claimed: Fraction) -
 
     nearest_standard = min(_standard_rates(average), key=error)
     candidates = (claimed, nearest_standard, average.limit_denominator(1001))
-    return next((rate for rate in candidates if rate and error(rate) <= 1), None)
+    # Two roundings can differ by exactly one tick, which floats may put just over.
+    return next((rate for rate in candidates if rate and error(rate) <= 1 + 1e-6), None)
 
 
 def _usual_rate(pts: Sequence[int], time_base: Fraction) -> Fraction:

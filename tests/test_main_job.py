@@ -69,8 +69,10 @@ def test_stacks_folders_and_animations_are_read_and_written(here):
     first.save("moving.webp", save_all=True, append_images=rest, duration=40, lossless=True)
     slowmo("interpolate", "stack.tif", "photos", "moving.webp")
     assert np.array_equal(tifffile.imread("stack_2x.tif")[::2], stack)
-    for name in ("photos_2x.mp4", "moving_2x.mp4"):
-        assert error(read_video(name)[3], pan([6])[0]) < 6
+    assert error(read_video("photos_2x.mp4")[3], pan([6])[0]) < 6
+    with Image.open("moving_2x.webp") as animation:
+        animation.seek(3)
+        assert error(animation.convert("RGB"), pan([6])[0]) < 6
 
 
 def test_the_other_commands_run(here):

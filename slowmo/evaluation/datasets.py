@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from slowmo.errors import SlowmoError
 from slowmo.evaluation.truth import Truth, truth_beside
+from slowmo.job.batch import VIDEO_SUFFIXES
 from slowmo.job.sample import Sample
 from slowmo.media.clip import Clip
 from slowmo.media.inputs import IMAGE_RATE, open_clip
@@ -22,10 +23,6 @@ TRIPLET_LAYOUTS = (
 )
 FRAMES = "frames"
 """The folder of images that may have true flow and depth beside it."""
-VIDEO_SUFFIXES = {
-    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".y4m", ".gif", ".apng", ".mxf"),
-    *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".flv", ".wmv", ".ogv", ".3gp", ".dv", ".nut"),
-}
 
 
 class DataSet(NamedTuple):

@@ -122,7 +122,8 @@ def halfway(engine: Engine, pictures: Tensor) -> Tensor:
     """3 x H x W bytes: the frame between two pictures (2 x 3 x H x W, from 0 to 1)."""
     views = resize(pictures, engine.view_size(*pictures.shape[2:]))
     frames = (255 * pictures).round().byte()
-    pair = engine.match(*map(engine.prepare, map(list, frames), views))
+    prepare = functools.partial(engine.prepare, sample_range=SampleRange(255, grainy=3))
+    pair = engine.match(*map(prepare, map(list, frames), views))
     return torch.stack(engine.painter(engine.plan(pair, pair, pair))(0.5))
 
 

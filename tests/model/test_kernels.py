@@ -17,6 +17,7 @@ from slowmo.device import CPU, Mode
 from slowmo.model import kernels
 from slowmo.model.engine import QUALITIES, Engine, halfway
 from slowmo.model.ops.compose import Sampling, compose
+from slowmo.model.ops.grain import fine_detail, sharpened
 from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.planes import SampleRange, as_sources, compose_planes
 from slowmo.model.ops.spline import fit_spline, read_spline, spline_warp
@@ -267,6 +268,21 @@ def test_every_kernel_is_registered_for_a_torch_function(kind):
     }
     assert set(module.KERNELS.values()) == defined
     assert all(hasattr(function, "__wrapped__") for function in module.KERNELS)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_grain_kernels_agree_with_torch(seed, monkeypatch):
+    size, used = [3 * side for side in random_size(seed)], watch_kernels("cpu", monkeypatch)
+    plane, first, second = torch.rand(3, *size)
+    gains = torch.rand(1, 2, *fine_detail(plane, False).shape[2:])
+    for function, *arguments in (
+        (fine_detail, 255 * plane, bool(seed % 2)),
+        (sharpened, plane, first, second, gains, 0.0),
+    ):
+        with kernels.enabled(True, "cpu"):
+            compiled_result = function(*arguments)
+        agree((function(*arguments), compiled_result), within=2e-3)
+    assert used == {fine_detail, sharpened}
 
 
 @pytest.mark.parametrize("quality", QUALITIES)

@@ -1,0 +1,122 @@
+"""What viewers see first: overlays, bars, small fast things, grain, stripes and shot ends."""
+
+import json
+
+import numpy as np
+import pytest
+from clips import error, pan, read_images, scenery, to_bytes, write_images, write_video
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+SIZE = (216, 384)
+COUNT = 11
+"""Of true frames. Every other one is hidden."""
+NEW = slice(1, COUNT - 1, 2)
+
+
+@pytest.fixture
+def doubled(cli):
+    """From true frames, of which slowmo gets the even ones, to its frames and its report."""
+
+    def run(truth, *options, crf=None):
+        if crf is None:
+            source = write_images("in", truth[::2])
+        else:
+            source = write_video("in.mp4", truth[::2], 24, options={"crf": str(crf)})
+        result = cli("interpolate", source, "-o", "out/", "--json", *options)
+        return np.array(read_images("out")), json.loads(result.stdout)
+
+    return run
+
+
+def panning(step, seed=0):
+    return np.array(pan(step * np.arange(COUNT), seed, SIZE))
+
+
+def lettering(text, at=(60, 170), size=18, stroke=1):
+    layer = Image.new("RGBA", SIZE[::-1])
+    font = ImageFont.load_default(size)
+    ImageDraw.Draw(layer).text(at, text, "white", font, stroke_width=stroke, stroke_fill="black")
+    return np.array(layer) / 255
+
+
+def over(pictures, layer, opacity=1.0):
+    alpha = opacity * layer[..., 3:]
+    return to_bytes(pictures / 255 * (1 - alpha) + layer[..., :3] * alpha)
+
+
+@pytest.mark.parametrize(("quality", "crf"), [("balanced", None), ("balanced", 20), ("best", None)])
+def test_thin_text_over_a_fast_pan_stays_whole_and_leaves_no_ghost(doubled, quality, crf):
+    text = lettering("Nobody saw the ferry leave.")
+    truth, ink = over(panning(8), text), text[..., 3] > 0.5
+    beside = ndimage.binary_dilation(ink, iterations=16) & ~ink
+    made, _ = doubled(truth, "--quality", quality, crf=crf)
+    assert error(made[NEW, ink], truth[NEW, ink]) < 7
+    assert error(made[NEW, beside], truth[NEW, beside]) < 7
+
+
+def test_a_caption_changes_at_once(doubled):
+    early, late = lettering("Nobody saw the ferry leave."), lettering("Then who untied it, Marta?")
+    scene = panning(6)
+    truth = np.concatenate([over(scene[:6], early), over(scene[6:], late)])
+    ink = (early[..., 3] > 0.5) | (late[..., 3] > 0.5)
+    assert error(doubled(truth)[0][5, ink], truth[5, ink]) < 10
+
+
+def test_a_translucent_logo_stays_put_while_the_scene_passes_behind_it(doubled):
+    logo = lettering("NEWS 24", (200, 40), 30, 0)
+    truth, ink = over(panning(6), logo, 0.6), logo[..., 3] > 0.5
+    assert error(doubled(truth)[0][NEW, ink], truth[NEW, ink]) < 8
+
+
+def test_a_mask_holds_a_plain_patch_still(doubled):
+    truth, patch = panning(8), np.s_[..., 100:106, 150:230, :]
+    truth[patch] = 128
+    mask = np.zeros((*SIZE, 3), "uint8")
+    mask[patch] = 255
+    Image.fromarray(mask).save("mask.png")
+    made, _ = doubled(truth, "--mask", "mask.png", "--overlays", "off")
+    assert (made[patch] == 128).all()
+
+
+def test_black_bars_stay_black_over_a_tilt(doubled):
+    truth = np.array([to_bytes(scenery(0, 4 * n, 0, SIZE)) for n in range(COUNT)])
+    truth[:, :28] = truth[:, -28:] = 0
+    made, _ = doubled(truth)
+    assert not made[:, :28].any()
+    assert not made[:, -28:].any()
+    assert error(made[NEW, 28:36], truth[NEW, 28:36]) < 3
+
+
+def test_a_small_fast_ball_over_detail_stays_solid(doubled):
+    truth, (y, x) = panning(1), np.indices(SIZE)
+    balls = np.array([np.hypot(x - 40 - 28 * n, y - 60 - 6 * n) < 4.5 for n in range(COUNT)])
+    truth[balls] = (250, 240, 40)
+    made, _ = doubled(truth)
+    assert error(made[NEW][balls[NEW]], truth[NEW][balls[NEW]]) < 20
+
+
+def test_new_frames_keep_their_neighbours_grain(doubled):
+    noise = np.random.default_rng(0).normal(0, 0.025, (COUNT, *SIZE, 1))
+    made, _ = doubled(to_bytes(panning(1.25) / 255 + noise))
+    grain = [np.abs(ndimage.laplace(frame[..., 1].astype(float))).mean() for frame in made]
+    assert np.mean(grain[NEW]) / np.mean(grain[::2]) == pytest.approx(1, abs=0.1)
+
+
+def test_a_dark_pan_is_followed_and_not_faded(doubled):
+    truth = to_bytes(panning(5) / 255 * 0.08)
+    assert error(doubled(truth)[0][NEW], truth[NEW]) < 0.3
+
+
+def test_a_shot_whose_parts_move_apart_ends_on_a_whole_frame(doubled):
+    truth, front = panning(1), panning(-7, seed=3)
+    truth[:, 70:150] = front[:, 70:150]
+    made, _ = doubled(truth)
+    assert np.array_equal(made[-1], truth[-1])
+
+
+def test_a_subject_that_leaps_before_a_still_background_is_a_jump_cut(doubled):
+    truth, subject = panning(0), panning(-0.5, seed=3)
+    truth[:6, 40:200, 40:150] = subject[:6, 40:200, 40:150]
+    truth[6:, 30:190, 220:330] = subject[6:, 30:190, 240:350]
+    assert doubled(truth)[1]["cuts"] == pytest.approx([3 / 24], abs=1e-3)
