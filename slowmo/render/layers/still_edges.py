@@ -63,8 +63,9 @@ def still_edges(first: View, second: View) -> Tensor:
     difference = early - late
     total, change = (_gradient(each).abs_().sum(0) for each in (early + late, difference))
     # A thin, opaque line keeps its own value, though its contrast changes with what is behind it.
-    steady = (change.mul_(2 / STEADY) < total) | (difference[0].abs_() < NOISE)
-    return steady & (total > 2 * EDGE)
+    # A plain background keeps its value too, but there only one of the frames has the edge.
+    allowed = torch.where(difference[0].abs_() < NOISE, 0.9, STEADY / 2)
+    return (change < allowed.mul_(total)) & (total > 2 * EDGE)
 
 
 def _lasting_edges(neighbours: Sequence[Neighbour]) -> Tensor:
