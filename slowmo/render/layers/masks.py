@@ -57,6 +57,13 @@ def components(mask: Tensor) -> tuple[Tensor, int]:
     return torch.from_numpy(labels), count + 1
 
 
+def bounding_boxes(mask: Tensor, reach: int) -> list[tuple[slice, slice]]:
+    """Of the groups of pixels that touch once each is grown by `reach`."""
+    from scipy import ndimage
+
+    return ndimage.find_objects((components(dilate(mask, reach))[0] * mask).numpy())
+
+
 def scaled(mask: Tensor, size: Sequence[int]) -> Tensor:
     """Every pixel of another grid that the mask touches."""
     if mask.shape[1] > size[1]:

@@ -228,17 +228,19 @@ def _panels(strokes: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Ten
     return panel[labels]
 
 
-def _holes(mask: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
-    """What the mask encloses and doesn't change: the inside of a panel whose outline was found."""
+def _boxes(mask: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
+    """The inside of any box of which only the outline was found, even if that has gaps."""
     change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
-    labels, count = masks.components(~mask)
-    size = labels.flatten().bincount(None, count)
-    changed = labels[change > 2 * NOISE].bincount(None, count)
-    return ((changed < 0.05 * size) & (size < mask.numel() / 10))[labels]
+    inside = torch.zeros_like(mask)
+    for box in masks.bounding_boxes(mask, 2):
+        still = change[box] < 2 * NOISE
+        if still.numel() < mask.numel() / 10 and still[~mask[box]].float().mean() > 0.6:
+            inside[box] |= masks.dilate(masks.erode(still | mask[box], 2), 2)
+    return inside
 
 
 def overlay_mask(edges: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
     """All the pixels of the overlays that have these edges."""
     strokes = masks.erode(masks.dilate(edges | _faint_strokes(edges, view, neighbours), 4), 3)
-    mask = masks.erode(masks.dilate(strokes | _panels(strokes, view, neighbours), 3), 3)
-    return mask | _holes(mask, view, neighbours)
+    solid = _panels(strokes, view, neighbours) | _boxes(strokes, view, neighbours)
+    return masks.erode(masks.dilate(strokes | solid, 3), 3)
