@@ -94,6 +94,21 @@ def test_a_mask_holds_a_plain_patch_still(doubled):
     assert (made[patch] == 128).all()
 
 
+def test_the_still_rim_of_a_turning_wheel_does_not_hold_its_spokes(doubled):
+    truth, (y, x) = panning(0), np.indices(SIZE)
+    radius, angle = np.hypot(x - 190, y - 108), np.arctan2(y - 108, x - 190)
+    for n, picture in enumerate(truth):
+        spokes = np.cos(5 * (angle - np.radians(6 * n))) > 0.85
+        picture[radius < 70] = 25
+        picture[(radius < 60) & (spokes | (radius > 55))] = 200
+    inner = radius < 50
+    off, auto = (
+        error(doubled(truth, "--overlays", kind)[0][NEW, inner], truth[NEW, inner])
+        for kind in ("off", "auto")
+    )
+    assert auto < off + 0.5
+
+
 def test_black_bars_stay_black_over_a_tilt(doubled):
     truth = np.array([to_bytes(scenery(0, 4 * n, 0, SIZE)) for n in range(COUNT)])
     truth[:, :28] = truth[:, -28:] = 0

@@ -119,12 +119,16 @@ def _mistreated(view: View, groups: _Groups, neighbour: Neighbour, flowing: Tens
     at, size, own = groups.at, view.grey.shape, groups.gradient
     dragged = _speed(neighbour.flow) > _MOVING
     passing = neighbour.flow.where(dragged, masks.inpaint(neighbour.flow, masks.erode(flowing, 1)))
-    moved = _gradient_at(neighbour.view, at + masks.sample_flow(passing, at, size))
+    step = masks.sample_flow(passing, at, size)
+    moved = _gradient_at(neighbour.view, at + step)
     unexplained = (moved - own).abs().sum(0) > 0.6 * own.abs().sum(0)
     # Lettering on a solid panel is safe as it is: the network holds the whole panel still.
     changed = masks.cell_means((view.grey - neighbour.view.grey).abs_()) > NOISE
     suffers = (dragged | changed)[at[1] // CELL, at[0] // CELL]
-    return (groups.mean(unexplained) > 0.45) & (groups.mean(suffers) > 0.3)
+    # An edge that slides along itself, like a wheel's rim, looks still without being so.
+    across = (own.unflatten(0, (2, -1)) * step[:, None]).sum(0).norm(dim=0)
+    crossed = groups.mean(across) > 0.45 * groups.mean(own.norm(dim=0) * step.norm(dim=0))
+    return crossed & (groups.mean(unexplained) > 0.45) & (groups.mean(suffers) > 0.3)
 
 
 def _passed_edges(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
@@ -231,10 +235,13 @@ def _panels(strokes: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Ten
 def _boxes(mask: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
     """The inside of any box of which only the outline was found, even if that has gaps."""
     change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
-    inside = torch.zeros_like(mask)
+    inside, near = torch.zeros_like(mask), masks.dilate(mask, 6)
     for box in masks.bounding_boxes(mask, 2):
         still = change[box] < 2 * NOISE
-        if still.numel() < mask.numel() / 10 and still[~mask[box]].float().mean() > 0.6:
+        outlined = torch.cat([near[box][[0, -1]].flatten(), near[box][:, [0, -1]].flatten()])
+        # The rim of a turning wheel stands still too, but is no box, and things move inside it.
+        solid = outlined.float().mean() > 0.7 and still[~mask[box]].float().mean() > 0.85
+        if solid and still.numel() < mask.numel() / 10:
             inside[box] |= masks.dilate(masks.erode(still | mask[box], 2), 2)
     return inside
 
