@@ -12,6 +12,8 @@ BLOCK = 16
 RESPONSE = 4.0
 """How fast the Laplacian's mean size grows as a small multiple of it is taken away."""
 MOST_GAIN = 0.25
+LAYERED_BOOST = 1.35
+"""Two layers of flows leave a softer picture, which responds less."""
 LIMIT = 1.5
 """Times a block's mean Laplacian. An edge stands out further than that, and must not ring."""
 
@@ -55,4 +57,6 @@ def with_grain(
         torch.cat([wanted, found]), 3, 1, 1, count_include_pad=False
     ).chunk(2)
     gain = ((wanted / (found + 1e-6) - 1) / RESPONSE).clamp(0, MOST_GAIN)
+    if flow_t.opacity is not None:
+        gain = LAYERED_BOOST * gain
     return sharpened(plane, *sources, torch.cat([gain, LIMIT * found], 1), peak)
