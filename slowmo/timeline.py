@@ -203,13 +203,13 @@ def _constant_rate(pts: Sequence[int], time_base: Fraction, claimed: Fraction) -
     def error(rate: Fraction) -> float:
         """The largest deviation from that rate, over what rounding and jitter explain."""
         step = float(1 / (rate * time_base))
-        allowed = max(min(1.0, step / 3), step / 10)
+        # Two roundings can differ by exactly one tick, which floats may put just over.
+        allowed = max(min(1 + 1e-6, step / 3), step / 10)
         return max(abs(s - pts[0] - n * step) for n, s in enumerate(pts)) / allowed
 
     nearest_standard = min(_standard_rates(average), key=error)
     candidates = (claimed, nearest_standard, average.limit_denominator(1001))
-    # Two roundings can differ by exactly one tick, which floats may put just over.
-    return next((rate for rate in candidates if rate and error(rate) <= 1 + 1e-6), None)
+    return next((rate for rate in candidates if rate and error(rate) <= 1), None)
 
 
 def _usual_rate(pts: Sequence[int], time_base: Fraction) -> Fraction:
