@@ -211,11 +211,10 @@ def _faint_strokes(edges: Tensor, view: View, neighbours: Sequence[Neighbour]) -
     return faint & (masks.box_blur(faint[None].float(), 1)[0] > 0.3)
 
 
-def _panels(strokes: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
+def _panels(strokes: Tensor, unchanged: Tensor, neighbours: Sequence[Neighbour]) -> Tensor:
     """The whole of any solid, still object that the strokes are part of, such as a scoreboard."""
-    change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
     outlines = masks.dilate(_lasting_edges(neighbours), 1)
-    plain = (change < 2 * NOISE) & ~outlines
+    plain = unchanged & ~outlines
     labels, count = masks.components(plain)
     # Plain sky doesn't change either, but what borders it moves.
     walled, open_ = (
@@ -232,12 +231,11 @@ def _panels(strokes: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Ten
     return panel[labels]
 
 
-def _boxes(mask: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
+def _boxes(mask: Tensor, unchanged: Tensor) -> Tensor:
     """The inside of any box of which only the outline was found, even if that has gaps."""
-    change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
     inside, near = torch.zeros_like(mask), masks.dilate(mask, 6)
     for box in masks.bounding_boxes(mask, 2):
-        still = change[box] < 2 * NOISE
+        still = unchanged[box]
         outlined = torch.cat([near[box][[0, -1]].flatten(), near[box][:, [0, -1]].flatten()])
         # The rim of a turning wheel stands still too, but is no box, and things move inside it.
         solid = outlined.float().mean() > 0.7 and still[~mask[box]].float().mean() > 0.85
@@ -249,5 +247,7 @@ def _boxes(mask: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
 def overlay_mask(edges: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
     """All the pixels of the overlays that have these edges."""
     strokes = masks.erode(masks.dilate(edges | _faint_strokes(edges, view, neighbours), 4), 3)
-    solid = _panels(strokes, view, neighbours) | _boxes(strokes, view, neighbours)
+    change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
+    unchanged = change < 2 * NOISE
+    solid = _panels(strokes, unchanged, neighbours) | _boxes(strokes, unchanged)
     return masks.erode(masks.dilate(strokes | solid, 3), 3)
