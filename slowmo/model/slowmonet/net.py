@@ -57,8 +57,10 @@ class SlowmoNet(Network):
     architecture = "slowmo"
     sampling = Sampling(spline=True)
 
-    def __init__(self, **shapes: Sequence[int]) -> None:
+    def __init__(self, view_scale: float = 1.0, **shapes: Sequence[int]) -> None:
+        """`view_scale` multiplies the usual size of the view, for footage that suits another."""
         super().__init__()
+        self.view_scale = view_scale
         self.shapes = {name: tuple(shapes.get(name, shape)) for name, shape in SHAPES.items()}
         self.encoder = Encoder()
         self.estimator = FlowEstimator(self.shapes["coarse"], self.shapes["fine"])
@@ -71,7 +73,7 @@ class SlowmoNet(Network):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return dict(self.shapes)
+        return {**self.shapes, "view_scale": self.view_scale}
 
     def view_size(self, height: int, width: int, quality: str) -> tuple[int, int]:
         scale = next(scale for most, scale in VIEW_SCALES if height * width <= most)
@@ -79,6 +81,7 @@ class SlowmoNet(Network):
             scale *= 2
         elif quality == "fast":
             scale *= 0.6
+        scale *= self.view_scale
         rows, columns = (max(4, round(side * scale / CELL)) for side in (height, width))
         return CELL * rows, CELL * columns
 
