@@ -1,13 +1,18 @@
 """`slowmo adapt`."""
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from slowmo.cli import common
 from slowmo.cli.training import Intrinsics, Seed, Steps, TrainingPrinter
+
+if TYPE_CHECKING:
+    from slowmo.paths import Location
+    from slowmo.training.adapt import Adaptation
 
 
 def adapt(
@@ -62,21 +67,36 @@ def adapt(
 ) -> None:
     """Fine-tune the model on a clip's own frames, for `interpolate --model`."""
     keywords = {name: value for name, value in locals().items() if name != "quiet"}
+    result = adapt_with_progress(quiet=quiet, **keywords)
+    printer = TrainingPrinter(quiet)
+    if result.helped:
+        option = f"--model {shlex.quote(str(result.output))}"
+        printer.say(f"Wrote {result.output}. Use it with: slowmo interpolate {option}", "green")
+    else:
+        printer.say(f"{result.output} holds the starting weights, unchanged.")
+    if result.interrupted:
+        raise typer.Exit(common.INTERRUPTED)
+
+
+def adapt_with_progress(
+    clips: "Location | Iterable[Location]",
+    output: "Location | None" = None,
+    *,
+    quiet: bool = False,
+    **options: Any,
+) -> "Adaptation":
+    """`slowmo.adapt`, showing its progress and its verdict. It says nothing of the file."""
     from slowmo.training.adapt import adapt
 
     printer = TrainingPrinter(quiet)
     with printer.progress() as report:
-        result = adapt(**keywords, report=report, warn=printer.warn)
+        result = adapt(clips, output, **options, report=report, warn=printer.warn)
     if result.interrupted:
         printer.warn(f"Interrupted after {result.steps} steps; keeping the best weights so far.")
     printer.say(
         f"Estimate from held-out frames: {result.before:.2f} dB before, "
         f"{result.after:.2f} dB after ({result.after - result.before:+.2f})."
     )
-    if result.after > result.before:
-        option = f"--model {shlex.quote(str(result.output))}"
-        printer.say(f"Wrote {result.output}. Use it with: slowmo interpolate {option}", "green")
-    else:
-        printer.warn(f"Nothing helped, so {result.output} holds the starting weights, unchanged.")
-    if result.interrupted:
-        raise typer.Exit(common.INTERRUPTED)
+    if not result.helped:
+        printer.warn("Nothing helped: the starting model is as good for this footage.")
+    return result

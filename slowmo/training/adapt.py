@@ -62,6 +62,11 @@ class Adaptation:
     steps: int
     interrupted: bool
 
+    @property
+    def helped(self) -> bool:
+        """Whether the output is worth using in place of the starting model."""
+        return self.after > self.before
+
 
 def adapt(
     clips: Location | Iterable[Location],
