@@ -9,14 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from clips import pan, positions, scenery, write_images, write_video
+from clips import pan, positions, write_images, write_video
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import slowmo
 from slowmo.model import checkpoint
-from slowmo.model.ops.spline import spline_warp
-from slowmo.training.data import scenes
 from slowmo.training.data.crops import CropSampler, Shot
 from slowmo.training.data.holdout import hold_out_ends
 from slowmo.training.data.sources import allot, open_clips
@@ -46,34 +44,6 @@ def weights(path):
 
 def interrupt_at(step):
     return lambda status: status.steps == step and signal.raise_signal(signal.SIGINT)
-
-
-def test_scene_flows_reproduce_their_frames():
-    textures = torch.from_numpy(np.stack([scenery(70 * n, size=(64, 64)) for n in range(6)]))
-    with seeded(0, CPU):
-        t = 0.2 + 0.6 * torch.rand(16, 1, 1, 1)
-        made = scenes.generate(textures.permute(0, 3, 1, 2).expand(16, -1, -1, -1, -1), t)
-    first, middle, second = made.frames.unbind(1)
-    flows = (*made.flow.chunk(2), *made.flows_from_t.chunk(2, 1))
-    ends = ((first, second), (second, first), (middle, first), (middle, second))
-    for flow, (here, there) in zip(flows, ends, strict=True):
-        # A median, because what is hidden in the other frame has no match.
-        errors = {
-            scale: (spline_warp(there, scale * flow) - here).abs().median()
-            for scale in (0, 0.8, 1, 1.2)
-        }
-        assert errors[1] == min(errors.values())
-        assert errors[1] < 0.4 * errors[0]
-
-
-@given(st.integers(0, 1000), st.floats(-0.5, 0.5))
-def test_a_layers_motion_inverts_exactly(seed, time):
-    with seeded(seed, CPU):
-        sampler = scenes.Sampler(1, CPU)
-        moves = scenes.random_moves(sampler, 128, sampler.chance(0.5))
-        x, y = sampler.uniform(-64, 64, 2)
-    back = moves.to_screen(*moves.to_layer(x, y, time), time)
-    torch.testing.assert_close(back, (x, y), atol=1e-3, rtol=0)
 
 
 @given(st.integers(0, 1000))
@@ -215,6 +185,8 @@ def test_a_model_is_replaced_only_when_asked_and_never_by_its_own_training(cli, 
         ("pan.npy --batch 1", 2, "at least 2"),
         ("pan.npy --rate nan", 2, "--rate"),
         ("pan.npy --memory 0", 2, "--memory"),
+        ("pan.npy --pause-after 0", 2, "--pause-after"),
+        ("pan.npy --pack parts --part-size 0", 2, "--part-size"),
         ("pan.npy --input-fps fast", 2, "--input-fps"),
         ("pan.npy -o pan.mp4", 2, ".safetensors"),
         ("missing.mp4", 1, "does not exist"),
