@@ -64,7 +64,7 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     # Cached casts would go stale inside a CUDA graph.
-    enabled = precision != torch.float32
+    enabled = precision in (torch.float16, torch.bfloat16)
     return torch.autocast(device.type, precision if enabled else None, enabled, cache_enabled=False)
 
 

@@ -1,4 +1,4 @@
-"""Paths as users give them."""
+"""Paths as users give them, and where slowmo keeps what it can make again."""
 
 import os
 from pathlib import Path
@@ -9,3 +9,9 @@ Location = str | os.PathLike[str]
 def user_path(location: Location) -> Path:
     """With `~` expanded, which a shell leaves alone in `--output=~/x` and Python always does."""
     return Path(os.path.expanduser(location))
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("slowmo", appauthor=False)

@@ -57,7 +57,7 @@ def test_each_library_has_one_owner(libraries, owner):
 @pytest.mark.parametrize(
     ("statement", "absent"),
     [
-        ("import slowmo.cli.app", {"torch", "av", "numpy", "numba"}),
+        ("import slowmo.cli.app", {"torch", "av", "numpy", "llvmlite"}),
         ("import slowmo.job.interpolate", {"torch"}),
         ("from slowmo import Interpolator", {"av"}),
     ],

@@ -10,7 +10,7 @@ import typer
 
 import slowmo
 
-PACKAGES = ("torch", "triton", "numba", "numpy", "av", "pillow", "safetensors", "typer")
+PACKAGES = ("torch", "triton", "llvmlite", "numpy", "av", "pillow", "safetensors", "typer")
 TIMED_SIZE = (360, 640)
 TIMED_PAIRS = 3
 _PATH = re.compile(r"""[^\s'"(]*[\\/][^'"\n]*""")
@@ -64,8 +64,9 @@ def _device(name: str) -> Iterator[str]:
     mode, inference = INFERENCE.examine(mode, afresh=True)
     _, training = TRAINING.examine(fastest_training_mode(device), afresh=True)
     for task, verdicts in (("inference", inference), ("training", training)):
+        if device == CPU:  # Its 8-bit arithmetic is part of its kernels, which are checked last.
+            verdicts = {"LLVM" if key != DEVICE else key: cause for key, cause in verdicts.items()}
         for layer, cause in verdicts.items():
-            layer = "numba" if device == CPU and layer != DEVICE else layer
             yield f"{task}, {layer}: " + (f"failed ({cause})" if cause else "ok")
     if inference[DEVICE]:
         return

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from slowmo.model import kernels
-from slowmo.model.nested import map_tensors, tensors_in
+from slowmo.model.nested import layout_of, map_tensors, tensors_in
 
 Result = TypeVar("Result")
 
@@ -107,8 +107,7 @@ class Graphed(threading.local, Generic[Result]):
 
     def __call__(self, *arguments: Any) -> Result:
         given: list[Tensor] = []
-        layout = repr(map_tensors(arguments, given.append))
-        shapes = layout, kernels.active(), *((tensor.shape, tensor.dtype) for tensor in given)
+        shapes = layout_of(arguments, given), kernels.active()
         if shapes not in self.known and len(self.known) >= MOST_SHAPES:
             self.known.clear()
         known = self.known.get(shapes, 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from slowmo.device import Mode, choose_device, is_auto
+from slowmo.device import CPU, Mode, choose_device, is_auto
 from slowmo.errors import UsageError
 from slowmo.model import checkpoint
 from slowmo.model.cuda_graphs import PLAIN_CALLS
@@ -44,6 +44,8 @@ class Engine:
         if isinstance(device, str):
             wanted = fastest_mode(choose_device(device), precision, self.is_ours)
             device = INFERENCE.verified(wanted, self.may_use_cpu)
+            if device.device == CPU != wanted.device:
+                device = fastest_mode(CPU, ours=self.is_ours)
         self._executor = Executor(self.network, quality, device, fixed, self.may_use_cpu)
         self._run = self._executor.run
 

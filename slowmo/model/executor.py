@@ -22,6 +22,7 @@ from slowmo.device import (
 )
 from slowmo.model import kernels
 from slowmo.model.cuda_graphs import Result, own_stream
+from slowmo.model.kernels.cpu.convolution import has_int8
 from slowmo.model.nested import map_tensors
 from slowmo.model.network import Network
 from slowmo.model.selftest import ACCELERATIONS
@@ -38,7 +39,10 @@ def fastest_mode(device: torch.device, precision: str = "auto", ours: bool = Tru
     """Only our own network has graphs and kernels."""
     cuda = device.type == "cuda"
     compiled = ours and (device == CPU or (cuda and kernels.backend("cuda") is not None))
-    return Mode(device, choose_precision(precision, device), ours and cuda, compiled)
+    dtype = choose_precision(precision, device)
+    if compiled and device == CPU and precision == "auto" and has_int8():
+        dtype = torch.int8
+    return Mode(device, dtype, ours and cuda, compiled)
 
 
 def _for_cpu(tensor: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,6 +17,7 @@ from torch import Tensor
 
 import slowmo
 from slowmo.device import CPU, Mode, cause_of, fall_back_to_cpu, log, out_of_memory
+from slowmo.paths import cache_folder
 
 DEVICE = "device"
 ACCELERATIONS = {"precision": "half precision", "graphs": "CUDA graphs", "kernels": "Triton"}
@@ -51,12 +51,6 @@ def describe(device: torch.device) -> str:
         f"{gpu.name}, compute capability {gpu.major}.{gpu.minor}, "
         f"{gpu.total_memory / 2**30:.0f} GiB, CUDA {torch.version.cuda}"
     )
-
-
-def cache_folder() -> Path:
-    from platformdirs import user_cache_path
-
-    return user_cache_path("slowmo", appauthor=False)
 
 
 @dataclass(frozen=True)

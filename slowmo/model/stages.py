@@ -8,8 +8,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from slowmo.device import Mode
+from slowmo.device import CPU, Mode
+from slowmo.model import kernels
 from slowmo.model.cuda_graphs import Graphed, Result, on_host
+from slowmo.model.jit.tracing import Workspaces
+from slowmo.model.kernels.cpu import traced
 from slowmo.model.network import Features, Motion, Neighbour, Network
 from slowmo.model.ops.compose import Source
 from slowmo.model.ops.planes import SampleRange, as_sources, compose_planes
@@ -62,9 +65,13 @@ class Stages:
             network = copy.deepcopy(network)
             for weight in network.parameters():
                 weight.data = weight.data.to(mode.precision)
-        self.network = network
+        self.network, workspaces = network, Workspaces()
 
         def staged(stage: Callable[..., Result], to_host: bool = False) -> Callable[..., Result]:
+            if mode.device == CPU and mode.kernels and mode.precision != torch.bfloat16:
+                return kernels.preferring(
+                    traced(stage, mode.precision == torch.int8, workspaces), stage
+                )
             return Graphed(stage, to_host) if mode.graphs else stage
 
         self._encode = staged(network.encode)

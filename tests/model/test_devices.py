@@ -16,6 +16,7 @@ from slowmo.device import CPU, DeviceError, Mode
 from slowmo.job.fingerprint import fingerprint
 from slowmo.model import checkpoint, kernels, selftest, stages
 from slowmo.model.engine import INFERENCE, Engine, halfway
+from slowmo.model.executor import fastest_mode
 from slowmo.model.selftest import SelfTest, sample_pair
 from slowmo.model.slowmonet.blocks import correlate
 from slowmo.render.options import Options
@@ -136,7 +137,8 @@ def test_the_real_checks_pass_sound_work_and_catch_a_wrong_kernel(test, monkeypa
         backward = None
         apply = staticmethod(lambda first, second, radius: plain(second, first, radius))
 
-    monkeypatch.setitem(kernels.backend("cpu").KERNELS, correlate, Wrong)
+    for table in (kernels.backend("cpu").KERNELS, kernels.backend("cpu").STEPS):
+        monkeypatch.setitem(table, correlate, Wrong)
     assert test.examine(wanted, afresh=True)[0] == replace(wanted, kernels=False)
 
 
@@ -192,7 +194,7 @@ def test_work_under_way_moves_to_the_cpu_when_memory_runs_out(gpu_engine, stage,
     made = gpu_engine(stage, NO_MEMORY, lambda mode: mode.device != CPU)
     for frame in in_parallel(lambda _: halfway(made, pictures), range(6), 3):
         assert (frame - expected).abs().mean() < 1
-    assert (made.device, made.precision) == (CPU, torch.float32)
+    assert made.mode == fastest_mode(CPU)
     endings = [line.rpartition(": ")[2] for line in caplog.messages]
     assert endings == ["going on with one frame at a time.", "using the CPU."]
 
@@ -315,13 +317,13 @@ def test_a_training_step_drops_its_graph_when_memory_runs_out(monkeypatch, caplo
 
 def test_doctor_checks_afresh_and_shows_no_paths(cli, monkeypatch):
     report = cli("doctor").stdout
-    for part in (f"slowmo {slowmo.__version__}", "training, numba: ok", " ms to ", "h264: ok"):
+    for part in (f"slowmo {slowmo.__version__}", "training, LLVM: ok", " ms to ", "h264: ok"):
         assert part in report
 
     def compile_kernel(*_):
         raise RuntimeError(r"['cc', '-I/home/jo doe/x', 'C:\Users\jo doe\y'] failed in /home/jo")
 
-    monkeypatch.setitem(kernels.backend("cpu").KERNELS, correlate, compile_kernel)
+    monkeypatch.setitem(kernels.backend("cpu").STEPS, correlate, compile_kernel)
     monkeypatch.setattr(doctor, "TIMED_SIZE", (64, 64))
-    (line,) = (line for line in cli("doctor").stdout.splitlines() if "inference, numba" in line)
+    (line,) = (line for line in cli("doctor").stdout.splitlines() if "inference, LLVM" in line)
     assert line.endswith("failed (['cc', '<path>', '<path>'] failed in <path>")

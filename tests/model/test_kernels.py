@@ -2,20 +2,19 @@
 
 import inspect
 import os
-import shutil
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-import slowmo
 from slowmo.device import CPU, Mode
 from slowmo.model import kernels
 from slowmo.model.engine import QUALITIES, Engine, halfway
+from slowmo.model.jit import llvm, program
+from slowmo.model.kernels import cpu
+from slowmo.model.kernels.cpu.convolution import has_int8
 from slowmo.model.ops.compose import Sampling, compose
 from slowmo.model.ops.grain import fine_detail, sharpened
 from slowmo.model.ops.intermediate_flow import IntermediateFlow
@@ -25,6 +24,7 @@ from slowmo.model.ops.warp import resize, splat, warp
 from slowmo.model.selftest import sample_pair
 from slowmo.model.slowmonet.blocks import (
     Hourglass,
+    Projection,
     Residual,
     best_matches,
     correlate,
@@ -43,20 +43,27 @@ if GPU == "cpu":
 
 def watch_kernels(kind, monkeypatch):
     """A set that gains each torch function whose result a kernel gives."""
-    used, table = set(), kernels.backend(kind).KERNELS
+    used, module = set(), kernels.backend(kind)
 
-    def watched(function, kernel, *arguments):
-        result = kernel(*arguments)
+    def watched(function, kernel, *arguments, **options):
+        result = kernel(*arguments, **options)
         if result is not NotImplemented:
             used.add(function)
         return result
 
-    for function, kernel in table.items():
-        if hasattr(kernel, "backward"):
-            monkeypatch.setattr(kernel, "apply", partial(watched, function, kernel.apply))
-        else:
-            monkeypatch.setitem(table, function, partial(watched, function, kernel))
+    for table in [module.KERNELS, *([module.LAYERS, module.STEPS] if kind == "cpu" else [])]:
+        for function, kernel in table.items():
+            if hasattr(kernel, "backward"):
+                monkeypatch.setattr(kernel, "apply", partial(watched, function, kernel.apply))
+            else:
+                monkeypatch.setitem(table, function, partial(watched, function, kernel))
     return used
+
+
+def as_program(function, *arguments, int8=False):
+    result = cpu.traced(function, int8)(*arguments)
+    assert result is not NotImplemented
+    return result
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -72,12 +79,25 @@ def both(request, monkeypatch):
             each.to(GPU) if kind == "cuda" and hasattr(each, "to") else each for each in arguments
         ]
         with kernels.enabled(True, kind):
-            compiled_result = function(*moved)
+            stage = (
+                kernels.preferring(cpu.traced(function), function) if kind == "cpu" else function
+            )
+            compiled_result = stage(*moved)
         plain = function(*(each.cpu() if hasattr(each, "cpu") else each for each in arguments))
         return plain, compiled_result.cpu()
 
     yield run
     assert used, "torch was compared with torch"
+
+
+@pytest.fixture(params=["native", "haswell", "x86-64"])
+def processor(request, monkeypatch):
+    """Compiles for this processor, for one with AVX2 alone, and for one with no vector extras."""
+    features = {"haswell": {"avx", "avx2", "fma"}, "x86-64": {"sse2"}}.get(request.param)
+    if features and not features <= llvm.target().features:
+        pytest.skip("this processor can't run that code")
+    if features:
+        monkeypatch.setattr(llvm, "target", lambda: llvm.Target(request.param, frozenset(features)))
 
 
 def agree(results, within=2e-4):
@@ -164,40 +184,86 @@ def test_kernel_layers_equal_torch(both, seed):
     size = random_size(seed)
     maps = torch.randn(2, 32, *size)
     for layer in (Residual(32), Residual(32, 2), halving(32, 8, 3)):
-        agree(both(apply, layer, maps), 3e-3)
+        agree(both(apply, layer.to(memory_format=torch.channels_last), maps), 3e-3)
     hourglass = Hourglass(7, 3, (32, 1, 48 - 8 * (seed % 2), 1))
-    hourglass.head.weight.normal_(0, 0.1)
+    hourglass.to(memory_format=torch.channels_last).head.weight.normal_(0, 0.1)
     agree(both(apply, hourglass, maps[:, :2], maps[:, 9:14]), 3e-3)
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("threads", [1, 3])
-def test_the_cpus_loops_share_large_work_among_threads(threads, request):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    torch.set_num_threads(threads)
+def test_one_program_serves_many_threads_at_once():
     torch.manual_seed(0)
-    hourglass, maps = Hourglass(16, 3, (16, 1, 32, 2)), torch.randn(3, 16, 70, 91)
-    hourglass.head.weight.normal_(0, 0.1)
-    features = F.normalize(maps, dim=1)
+    hourglass, batches = Hourglass(16, 3, (16, 1, 32, 2)), torch.randn(6, 3, 16, 70, 91)
+    hourglass.to(memory_format=torch.channels_last).head.weight.normal_(0, 0.1)
 
-    def run():
-        found = best_matches(features, features.roll((3, -5), (2, 3)))
-        return torch.cat([hourglass(maps), correlate(features, features.flip(0), 4), *found], 1)
+    def run(maps, features, shifted):
+        found = best_matches(features, shifted)
+        return torch.cat([hourglass(maps), correlate(features, features.roll(1, 0), 4), *found], 1)
 
-    with kernels.enabled():
-        compiled_result = run()
-    agree((run(), compiled_result))
-    assert compiled_result[0, -3:, 30, 30].tolist() == pytest.approx([-5, 3, 1])
+    features = F.normalize(batches, dim=2)
+    given = batches, features, features.roll((3, -5), (3, 4))
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(cpu.traced(run), *given))
+    agree((list(map(run, *given)), results))
+    assert results[0][0, -3:, 30, 30].tolist() == pytest.approx([-5, 3, 1])
 
 
 @torch.no_grad()
 def test_a_layer_that_has_learned_more_runs_with_its_new_weights():
-    layer, maps = Residual(16), torch.ones(1, 16, 5, 5)
+    layer, maps = Residual(16).to(memory_format=torch.channels_last), torch.ones(1, 16, 5, 5)
     layer.bias.zero_()
-    with kernels.enabled():
-        for weight in (1.0, 2.0):
-            layer.weight.fill_(weight)
-            assert layer(maps)[0, 0, 2, 2] == pytest.approx(1 + 9 * 16 * weight, abs=0.01)
+    program = cpu.traced(layer.forward)
+    for weight in (1.0, 2.0):
+        layer.weight.fill_(weight)
+        assert program(maps)[0, 0, 2, 2] == pytest.approx(1 + 9 * 16 * weight, abs=0.01)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("seed", range(4))
+def test_8_bit_layers_lose_little_whatever_each_planes_range(processor, seed):
+    if not has_int8():
+        pytest.skip("no 8-bit dot products")
+    size = [side + 1 for side in random_size(seed)]
+    scales = 100 ** torch.randn(7, 1, 1).clamp(-1, 1)
+    maps = scales * (torch.randn(2, 7, *size) + 2 * torch.randn(7, 1, 1))
+    maps[:, 3] = 0
+    for layer in (Residual(7, 2), halving(7, 19, 3)[0], halving(7, 8)[0], Projection(7, 9)):
+        layer.to(memory_format=torch.channels_last).weight /= scales
+        exact = layer(maps)
+        spread = F.conv2d(
+            maps.square(), layer.weight.square(), None, layer.stride, layer.padding, layer.dilation
+        )
+        assert (
+            as_program(layer.forward, maps, int8=True) - exact
+        ).std() < 0.025 * spread.mean().sqrt()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_traced_torch_functions_equal_torch(processor, seed):
+    def run(maps, samples):
+        pooled = F.avg_pool2d(maps, 3, 1, 1, count_include_pad=False) + F.max_pool2d(maps, 3, 1, 1)
+        curves = maps.tanh(), (4 * maps).sigmoid(), maps.exp(), (maps.square() + 1e-9).log()
+        return [
+            *curves,
+            pooled,
+            F.avg_pool2d(maps, 4, ceil_mode=True),
+            F.pixel_unshuffle(F.pixel_shuffle(maps, 4).clamp(min=0), 2),
+            F.pad(maps, (1, 20, 0, 2), "replicate")[..., 1::2, 2::3],
+            F.interpolate(maps[:, :1], None, 2),
+            (samples.float() > 99) & ~(maps.amax(1, keepdim=True) > 2),
+            maps,
+        ]
+
+    size = random_size(seed)
+    given = torch.randn(2, 16, *size), (255 * torch.rand(2, 1, *size)).byte()
+    torch.testing.assert_close(as_program(run, *given), run(*given), atol=1e-5, rtol=1e-5)
+
+
+def test_what_cannot_be_traced_is_left_to_torch():
+    maps = torch.rand(1, 2, 3, 4)
+    for function in (lambda x: x.cumsum(3), lambda x: x.sum(3), lambda x: x if x > 0 else -x):
+        assert cpu.traced(function)(maps) is NotImplemented
+    assert cpu.traced(squash)(maps.double()) is NotImplemented
 
 
 def test_a_layer_that_is_learning_keeps_its_gradient():
@@ -256,11 +322,9 @@ def test_kernel_planes_equal_torch(both, dtype, peak, seed, channels):
         assert difference.mean() < 0.04
 
 
-@pytest.mark.parametrize("kind", ["cpu", "cuda"])
-def test_every_kernel_is_registered_for_a_torch_function(kind):
-    if kind == "cuda":
-        pytest.importorskip("triton")
-    module = kernels.backend(kind)
+def test_every_cuda_kernel_is_registered_for_a_torch_function():
+    pytest.importorskip("triton")
+    module = kernels.backend("cuda")
     defined = {
         value
         for name, value in inspect.getmembers(module, callable)
@@ -286,32 +350,48 @@ def test_the_grain_kernels_agree_with_torch(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("quality", QUALITIES)
-def test_the_whole_network_gives_the_same_720p_frame_with_kernels(quality, monkeypatch):
+def test_the_whole_network_gives_the_same_720p_frame_with_kernels(quality, monkeypatch, caplog):
+    caplog.set_level("DEBUG", "slowmo")
     pictures, used = sample_pair(720, 1280), watch_kernels("cpu", monkeypatch)
     plain = halfway(Engine(None, quality, Mode(CPU)), pictures)
     assert not used
-    compiled_result = halfway(Engine(None, quality, "cpu"), pictures)
+    compiled_result = halfway(Engine(None, quality, "cpu", "fp32"), pictures)
     unused = set() if quality == "best" else {read_spline}
-    assert used == set(kernels.backend("cpu").KERNELS) - unused
+    assert used == {*cpu.LAYERS, *cpu.STEPS} - unused
+    assert "left to torch" not in caplog.text
     difference = (plain.float() - compiled_result.float()).abs()
     assert difference.mean() < 0.01
     assert (difference > 1).float().mean() < 1e-4
 
 
-def test_kernels_run_with_no_writable_cache_folder(tmp_path):
-    package = Path(slowmo.__file__).parent
-    shutil.copytree(package, tmp_path / "slowmo", ignore=shutil.ignore_patterns("__pycache__"))
-    # A file where a folder should be stops even root.
-    blocked = Path(kernels.__file__).parent.relative_to(package.parent) / "__pycache__"
-    (tmp_path / blocked).touch()
-    folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / blocked))
-    script = (
-        "import torch; from slowmo.model import kernels; cpu = kernels.backend('cpu');"
-        "print(cpu.is_cached(), cpu.local_mean(torch.ones(1, 2, 4, 4), 3).mean().item())"
+def test_the_default_arithmetic_loses_little_against_the_true_frame(processor):
+    scene = sample_pair(404, 338)[0, :, :202]
+    pictures, truth = torch.stack([scene[..., :-8], scene[..., 8:]]), 255 * scene[..., 4:-4]
+    exact, default = (
+        -10
+        * F.mse_loss(halfway(Engine(None, "balanced", mode), pictures) / 255, truth / 255).log10()
+        for mode in (Mode(CPU), "cpu")
     )
-    command = [sys.executable, "-c", script]
-    output = subprocess.check_output(command, cwd=tmp_path, env=os.environ | folders, text=True)
-    assert output.split() == ["False", "1.0"]
+    assert exact > 30 and default > exact - 0.3
+
+
+@pytest.mark.parametrize("fault", ["unwritable", "cut short"])
+def test_kernels_run_whatever_became_of_their_cache(tmp_path, monkeypatch, fault):
+    def run():
+        llvm._loaded.cache_clear()
+        program._address.cache_clear()
+        return as_program(lambda x: x * x + x, torch.full((2, 2), 3.0)).tolist()
+
+    monkeypatch.setattr(llvm, "cache_folder", lambda: tmp_path / "cache")
+    if fault == "unwritable":  # A file where a folder should be stops even root.
+        (tmp_path / "cache").touch()
+    else:
+        run()
+        files = list((tmp_path / "cache" / "kernels").iterdir())
+        assert files
+        for file in files:
+            file.write_bytes(file.read_bytes()[:-99])
+    assert run() == [[12, 12], [12, 12]]
 
 
 def test_an_empty_grid_is_never_sampled(monkeypatch):

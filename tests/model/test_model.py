@@ -242,7 +242,8 @@ def test_a_colour_beyond_the_edge_is_only_for_rgb_planes(rgb, beyond):
 
 
 def test_kernels_are_not_compiled_until_the_work_would_repay_it(monkeypatch):
-    monkeypatch.setattr(kernels.backend("cpu"), "is_cached", lambda: False)
+    monkeypatch.setitem(kernels.PIXELS_THAT_REPAY_COMPILING, "cpu", 100e6)  # As on CUDA.
+    monkeypatch.setattr(kernels.backend("cpu"), "is_cached", lambda: False, raising=False)
     engine, frame, use_kernels = Engine(), torch.zeros(3, 320, 320), []
     engine.network.encoder.register_forward_hook(lambda *_: use_kernels.append(kernels.active()))
     for pixels in (60e6, 60e6):

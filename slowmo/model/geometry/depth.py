@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from slowmo.model.geometry.egomotion import EgomotionEstimate
 from slowmo.model.geometry.pose import PoseNet
 from slowmo.model.ops.warp import resize
-from slowmo.model.slowmonet.blocks import SLOPE, Planar, Residual, halving
+from slowmo.model.slowmonet.blocks import SLOPE, Projection, Residual, halving
 
 PIXELS = 36_000
 """About how many the depth network sees, whatever the frame's size."""
@@ -41,7 +41,7 @@ class DepthNet(nn.Module):
         )
         self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(WIDTHS))
         self.up = nn.ModuleList(Residual(width) for width in WIDTHS[:-1])
-        self.head = Planar(WIDTHS[0], 1)
+        self.head = Projection(WIDTHS[0], 1)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 

@@ -1,11 +1,11 @@
-"""Compiled kernels for the steps at which torch is slow: numba on the CPU, Triton on CUDA.
+"""Compiled kernels for the steps at which torch is slow: LLVM on the CPU, Triton on CUDA.
 
 Each backend's `KERNELS` maps a torch function, which defines the result, to its kernel.
 """
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
@@ -17,10 +17,12 @@ from torch import Tensor, nn
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-PIXELS_THAT_REPAY_COMPILING = {"cpu": 100e6, "cuda": 2e9}
+Table = dict[Callable[..., Any], Any]
+
+PIXELS_THAT_REPAY_COMPILING = {"cpu": 0, "cuda": 2e9}
 """Making this many with torch loses about the time that the kernels take to compile."""
 
-_BACKEND: ContextVar[ModuleType | None] = ContextVar("kernels", default=None)
+_TABLE: ContextVar[Table | None] = ContextVar("kernels", default=None)
 
 
 @functools.cache
@@ -45,16 +47,21 @@ def worth_using(device_type: str, pixels: float) -> bool:
 
 
 def active() -> bool:
-    return _BACKEND.get() is not None
+    return _TABLE.get() is not None
 
 
 @contextmanager
-def enabled(on: bool = True, device_type: str = "cpu") -> Iterator[None]:
-    token = _BACKEND.set(backend(device_type) if on else None)
+def using(table: Table | None) -> Iterator[None]:
+    token = _TABLE.set(table)
     try:
         yield
     finally:
-        _BACKEND.reset(token)
+        _TABLE.reset(token)
+
+
+def enabled(on: bool = True, device_type: str = "cpu") -> AbstractContextManager[None]:
+    module = backend(device_type) if on else None
+    return using(module.KERNELS if module else None)
 
 
 def _learns(argument: object) -> bool:
@@ -75,8 +82,7 @@ def has_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Result:
-        module = _BACKEND.get()
-        kernel: Any = module.KERNELS.get(run, function) if module else function
+        kernel: Any = (_TABLE.get() or {}).get(run, function)
         if hasattr(kernel, "backward"):
             kernel = kernel.apply
         elif torch.is_grad_enabled() and any(map(_learns, arguments)):
@@ -85,3 +91,15 @@ def has_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
         return plain(*arguments) if result is NotImplemented else result
 
     return run  # type: ignore[return-value]
+
+
+def preferring(
+    kernel: Callable[..., Result], plain: Callable[..., Result]
+) -> Callable[..., Result]:
+    """`kernel` while kernels are enabled, unless it returns NotImplemented."""
+
+    def run(*arguments: Any) -> Result:
+        result = kernel(*arguments) if active() else NotImplemented
+        return plain(*arguments) if result is NotImplemented else result
+
+    return run

@@ -21,6 +21,15 @@ def has_boundaries(flow_t: IntermediateFlow, source: Source) -> bool:
     return enlarged and flow_t.layers == 1 and source.spline is not None
 
 
+def boundary_cells(flow_t: IntermediateFlow) -> Tensor:
+    """h x w: whether a boundary runs between a cell and those to its right and below."""
+    flows = F.pad(flow_t.flows, (0, 1, 0, 1), "replicate")[0]
+    corners = torch.stack(
+        [flows[:, :-1, :-1], flows[:, :-1, 1:], flows[:, 1:, :-1], flows[:, 1:, 1:]]
+    )
+    return (corners.amax(0) + (-corners).amax(0)).amax(0) > BOUNDARY_JUMP
+
+
 def _cells(cells: int, pixels: int, device: torch.device) -> list[tuple[Tensor, Tensor]]:
     """Along one axis: each pixel's two cells, with their weights."""
     at = ((torch.arange(pixels, device=device) + 0.5) * (cells / pixels) - 0.5).clamp(0, cells - 1)
@@ -34,9 +43,7 @@ def with_boundaries(
     (height, width), device = plane.shape, plane.device
     grid = flow_t.packed.shape[2:]
     rows, columns = _cells(grid[0], height, device), _cells(grid[1], width, device)
-    flows = F.pad(flow_t.flows, (0, 1, 0, 1), "replicate")
-    spread = (F.max_pool2d(flows, 2, 1) + F.max_pool2d(-flows, 2, 1))[0].amax(0)
-    boundary = (spread > BOUNDARY_JUMP)[rows[0][0]][:, columns[0][0]].flatten()
+    boundary = boundary_cells(flow_t)[rows[0][0]][:, columns[0][0]].flatten()
     # A CUDA graph needs the same amount of work every time.
     at = torch.arange(plane.numel(), device=device) if plane.is_cuda else boundary.nonzero()[:, 0]
     if not len(at):  # MPS can't sample an empty grid before torch 2.11.

@@ -55,23 +55,29 @@ def gated(read: nn.Conv2d, gate: nn.Conv2d, *evidence: Tensor) -> Tensor:
     return torch.addcmul(value, value, gain)
 
 
-@has_kernel
 def add_enlarged(hidden: Tensor, small: Tensor) -> Tensor:
-    """A kernel may overwrite `hidden`."""
     with torch.autocast(hidden.device.type, enabled=False):  # It would widen this to float32.
         return hidden + F.interpolate(small, hidden.shape[-2:], mode="bilinear")
 
 
-class Planar(nn.Conv2d):
-    """A 1 x 1 convolution that turns channels-last into planes, which suit all but convolutions."""
+@has_kernel
+def projected(layer: nn.Conv2d, input: Tensor, planar: bool) -> Tensor:
+    if not planar:
+        return layer._conv_forward(input, layer.weight, layer.bias)
+    weight = layer.weight.flatten(1).expand(len(input), -1, -1)
+    mixed = torch.baddbmm(cast(Tensor, layer.bias)[:, None], weight, input.flatten(2))
+    return mixed.unflatten(2, input.shape[2:]).float()
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+
+class Projection(nn.Conv2d):
+    """A 1 x 1 convolution. It may turn channels-last into planes, which suit all other steps."""
+
+    def __init__(self, inputs: int, outputs: int, planar: bool = True) -> None:
         super().__init__(inputs, outputs, 1)
+        self.planar = planar
 
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight.flatten(1).expand(len(input), -1, -1)
-        mixed = torch.baddbmm(cast(Tensor, self.bias)[:, None], weight, input.flatten(2))
-        return mixed.unflatten(2, input.shape[2:]).float()
+        return projected(self, input, self.planar)
 
 
 class Hourglass(nn.Module):
@@ -87,10 +93,10 @@ class Hourglass(nn.Module):
         self.inner = nn.Sequential(
             halving(width, inner_width, 3),
             *(Residual(inner_width, 1 + index % 2) for index in range(inner_depth)),
-            nn.Conv2d(inner_width, width, 1),
+            Projection(inner_width, width, planar=False),
         )
         self.after = nn.Sequential(*(Residual(width) for _ in range(depth)))
-        self.head = Planar(width, outputs)
+        self.head = Projection(width, outputs)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 

@@ -10,7 +10,7 @@ from slowmo.model.ops.warp import forward_backward_error, resize, resize_flow, s
 from slowmo.model.slowmonet.blocks import (
     CELL,
     Hourglass,
-    Planar,
+    Projection,
     Residual,
     best_matches,
     correlate,
@@ -69,9 +69,9 @@ class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Sequential(halving(3, 16), halving(16, 32), Residual(32))
-        self.fine = Planar(32, 2 * FINE_MATCH)
+        self.fine = Projection(32, 2 * FINE_MATCH)
         self.coarse = nn.Sequential(
-            halving(32, 64), Residual(64), Residual(64), Planar(64, 2 * COARSE_MATCH)
+            halving(32, 64), Residual(64), Residual(64), Projection(64, 2 * COARSE_MATCH)
         )
 
     def forward(self, view: Tensor) -> Pyramid:

@@ -1,73 +1,87 @@
-"""The CPU's loops that measure a plane's fine detail, and raise it."""
+"""Measuring a plane's fine detail, and raising it."""
 
-from typing import Any
+from collections.abc import Callable
 
-import numpy as np
-from numpy import float32, int32
-
-from slowmo.model.kernels.cpu.sampling import enlarged_row, enlarger_for, inlined, kernel
+from slowmo.model.jit.arrays import Array, Lanes, Pointer, Stack, across
+from slowmo.model.jit.program import Plane, allocate, scratch
+from slowmo.model.jit.symbolic import Symbolic, launch
+from slowmo.model.jit.vectors import FLOAT, LANES, Value, clamp, loop, minimum, when, where
+from slowmo.model.kernels.cpu.compose import store_sample
+from slowmo.model.kernels.cpu.sampling import Resizer, resizable, resizer_rows
 from slowmo.model.ops.grain import BLOCK
 
-
-@inlined
-def _laplacian(above: Any, row: Any, below: Any, out: Any) -> None:
-    last = len(row) - 1
-    for x in range(len(row)):
-        out[x] = above[x] + below[x] - float32(4) * row[x]
-    inner, right = out[1:], row[1:]
-    for x in range(last):
-        inner[x] += row[x]
-    for x in range(last):
-        out[x] += right[x]
-    out[0] += row[0]
-    out[last] += row[last]
+assert BLOCK == LANES
 
 
-@kernel
-def fine_detail(plane: Any, rounded: bool, out: Any) -> None:
-    height, width = plane.shape
-    rows, line, total = (
-        np.empty((3, width), float32),
-        np.empty(width, float32),
-        np.zeros(width, float32),
-    )
-    for y in range(-1, height):
-        source, target = plane[min(y + 1, height - 1)], rows[(y + 1) % 3]
-        for x in range(width):
-            target[x] = np.floor(source[x] + float32(0.5)) if rounded else source[x]
-        if y < 0:
-            continue
-        _laplacian(rows[max(y - 1, 0) % 3], rows[y % 3], target, line)
-        for x in range(width):
-            total[x] += abs(line[x])
-        if y % BLOCK == BLOCK - 1 or y == height - 1:
-            for block in range(out.shape[1]):
-                part = total[BLOCK * block : BLOCK * (block + 1)]
-                out[y // BLOCK, block] = part.sum() / (len(part) * (y % BLOCK + 1))
-            total[:] = 0
-
-
-@kernel
-def sharpened(
-    plane: Any, first: Any, second: Any, gains: Any, peak: float, out: Any, start: int, stop: int
+def _each_row(
+    plane: Array,
+    lines: Array,
+    rounded: bool,
+    use: Callable[[Value, Callable[[Lanes], Value]], None],
 ) -> None:
-    """Fill `out[start:stop]`."""
-    height, width = plane.shape
-    enlarger, line = enlarger_for(gains, height, width), np.empty(width, float32)
-    enlarger[2][:] = 1  # They are no flows, and keep their size.
-    top, rounding = float32(peak), float32(0.25 if peak else 0)
-    for y in range(start, stop):
-        row, one, other, target = plane[y], first[y], second[y], out[y]
-        _laplacian(plane[max(y - 1, 0)], row, plane[min(y + 1, height - 1)], line)
-        enlarged = enlarged_row(gains, y, height, enlarger)
-        gain, limit = enlarged[0], enlarged[1]
-        for x in range(width):
-            moved = (one[x] != other[x]) | (abs(row[x] - float32(one[x])) > rounding)
-            change = gain[x] * min(max(line[x], -limit[x]), limit[x])
-            line[x] = row[x] - change if moved else row[x]
-        if peak:
-            for x in range(width):
-                target[x] = int32(min(max(line[x], float32(0)), top) + float32(0.5))
-        else:
-            for x in range(width):
-                target[x] = line[x]
+    """Call `use` with a row's number and its Laplacian. Three padded rows are kept in `lines`."""
+    for y in loop(-2, plane.height):
+        row, line = plane[clamp(y + 1, 0, plane.height - 1)], lines[(y + 3) % 3] + LANES
+        for x in across(plane.width):
+            line[Lanes(x.start)] = (row[x] + 0.5).intrinsic("floor") if rounded else row[x]
+        line[-1], line[plane.width] = line[0], line[plane.width - 1]
+        with when(y >= 0):
+            above, own = (lines[(y + n) % 3] + LANES for n in (1, 2))
+
+            def laplacian(x: Lanes, rows: tuple[Pointer, ...] = (above, own, line)) -> Value:
+                (above, own, below), x = rows, Lanes(x.start)
+                return own[x + -1] + own[x + 1] + above[x] + below[x] - 4 * own[x]
+
+            use(y, laplacian)
+
+
+def _lines(width: int) -> Plane:
+    return scratch(4, width + -width % LANES + 2 * LANES)
+
+
+def _fine_detail(plane: Array, lines: Array, out: Array, *, rounded: bool) -> None:
+    totals = lines[3]
+
+    def add(y: Value, laplacian: Callable[[Lanes], Value]) -> None:
+        for x in across(plane.width):
+            so_far = where(y % BLOCK > 0, totals[Lanes(x.start)], 0.0)
+            totals[Lanes(x.start)] = so_far + abs(laplacian(x))
+        with when((y % BLOCK).equals(BLOCK - 1) | y.equals(plane.height - 1)):
+            for x in across(plane.width):
+                area = minimum(x.count, BLOCK) * (y % BLOCK + 1)
+                out[y // BLOCK][x.start // BLOCK] = totals[x].across_lanes(Value.__add__) / area
+
+    _each_row(plane, lines, rounded, add)
+
+
+def fine_detail(plane: Symbolic, rounded: bool) -> Symbolic:
+    out = allocate(1, [-(-side // BLOCK) for side in plane.size])
+    launch(_fine_detail, plane.plane(), _lines(plane.size[1]), *out, rounded=rounded)
+    return Symbolic.of(out, 1, 1)
+
+
+def _sharpened(
+    plane: Array, sources: Stack, gains: Stack, lines: Array, kept: Array, peak: Value, out: Array
+) -> None:
+    resizer = Resizer([gains[0], gains[1]], kept, out.height, out.width)
+    rounding = where(peak > 0, 0.25, 0.0)
+
+    def sharpen(y: Value, laplacian: Callable[[Lanes], Value]) -> None:
+        resizer.move_to(y)
+        rows = plane[y], sources[0][y], sources[1][y]
+        for x in across(out.width):
+            (own, first, second), (gain, limit) = (row[x].to(FLOAT) for row in rows), resizer.at(x)
+            moved = first.differs(second) | (abs(own - first) > rounding)
+            change = gain * clamp(laplacian(x), -limit, limit)
+            store_sample(out[y], x, where(moved, own - change, own), peak)
+
+    _each_row(plane, lines, False, sharpen)
+
+
+def sharpened(
+    plane: Symbolic, first: Symbolic, second: Symbolic, gains: Symbolic, peak: float
+) -> Symbolic:
+    out, width = allocate(1, plane.size, first.dtype), plane.size[1]
+    given = plane.plane(), [first.plane(), second.plane()], resizable(gains.planes())
+    launch(_sharpened, *given, _lines(width), resizer_rows(2, width), float(peak), *out)
+    return Symbolic.of(out)

@@ -1,151 +1,126 @@
-"""The CPU's loops that compare two frames' features and pixels."""
+"""Comparing two frames' features."""
 
-from typing import Any
+import torch
 
-import numpy as np
-from numpy import float32, uintp
-
-from slowmo.model.kernels.cpu.gemm import ROWS, multiply
-from slowmo.model.kernels.cpu.sampling import inlined, kernel, within
-from slowmo.model.kernels.cpu.simd import LANES, load, spread, store, where_above
+from slowmo.model.jit import llvm
+from slowmo.model.jit.arrays import Array, Lanes, Stack, across
+from slowmo.model.jit.program import allocate, scratch
+from slowmo.model.jit.symbolic import Symbolic, launch, symbolic
+from slowmo.model.jit.vectors import (
+    LANES,
+    Variable,
+    exp,
+    loop,
+    maximum,
+    minimum,
+    where,
+)
+from slowmo.model.kernels.cpu.layout import padded
 from slowmo.model.slowmonet.blocks import TILE, WIDE_RADIUS
 
-
-@kernel
-def correlate(first: Any, padded: Any, out: Any) -> None:
-    """Rows must be at least LANES long. The last lanes and offsets may overlap those before."""
-    (depth, height, width), (_, rows, stride) = first.shape, padded.shape
-    window, area = rows - height + 1, height * width
-    for y in range(height):
-        for down in range(window):
-            for shifts in range(0, window, 3):
-                for run in range(0, width, LANES):
-                    shift, x = min(shifts, window - 3), min(run, width - LANES)
-                    a = b = c = spread(0)
-                    for channel in range(depth):
-                        feature = load(first, channel * area + y * width + x)
-                        at = (channel * rows + y + down) * stride + x + shift
-                        a = a + feature * load(padded, at)
-                        b = b + feature * load(padded, at + 1)
-                        c = c + feature * load(padded, at + 2)
-                    to = (down * window + shift) * area + y * width + x
-                    store(out, to, a)
-                    store(out, to + area, b)
-                    store(out, to + 2 * area, c)
+_WINDOW = TILE + 2 * WIDE_RADIUS
+_RIVALS = 4
+"""Compared at once."""
 
 
-@inlined
-def _fall_off(distance: Any) -> Any:
-    """exp(-distance), as a series for its sixteenth root: a call to exp would not vectorise."""
-    small, value = within(distance, float32(24)) * float32(-1 / 16), float32(1)
-    for term in range(7, 0, -1):
-        value = float32(1) + value * small * float32(1 / term)
-    for _ in range(4):
-        value *= value
-    return value
+def _correlate(first: Stack, second: Stack, out: Stack, *, window: int) -> None:
+    for y in loop(out.height):
+        for down in loop(window):
+            for x in across(out.width):
+                sums = [Variable(0.0, wide=True) for _ in range(window)]
+                for channel in loop(first.count):
+                    feature, row = first[channel][y][x], second[channel][y + down] + x.start
+                    for shift, total in enumerate(sums):
+                        total.value += feature * row[Lanes(shift)]
+                for shift, total in enumerate(sums):
+                    out[down * window + shift][y][x] = total.value
 
 
-@kernel
-def cost_volume_stats(scores: Any, offsets: Any, out: Any) -> None:
-    count, height, width = scores.shape
-    total = np.empty(width, float32)
-    for y in range(height):
-        typical, peak = out[count, y], out[count + 1, y]
-        across, down = out[count + 2, y], out[count + 3, y]
-        for x in range(width):
-            typical[x], peak[x], across[x], down[x], total[x] = 0, -np.inf, 0, 0, 0
-        for n in range(count):
-            row, share = scores[n, y], float32(1 / count)
-            for x in range(width):
-                typical[x] += row[x] * share
-                peak[x] = max(row[x], peak[x])
-        for n in range(count):
-            row, contrast, right, below = scores[n, y], out[n, y], offsets[0, n], offsets[1, n]
-            for x in range(width):
-                contrast[x] = float32(3) * (row[x] - typical[x])
-            for x in range(width):
-                likelihood = _fall_off(float32(16) * (peak[x] - row[x]))
-                total[x] += likelihood
-                across[x] += likelihood * right
-                down[x] += likelihood * below
-        for x in range(width):
-            across[x], down[x] = across[x] / total[x], down[x] / total[x]
+def correlate(first: Symbolic, second: Symbolic, radius: int) -> Symbolic:
+    window, out = 2 * radius + 1, []
+    for own, other in zip(first.pictures(), second.pictures(), strict=True):
+        out += (scores := allocate(window**2, first.size))
+        launch(_correlate, own, padded(other, [radius] * 4), scores, window=window)
+    return Symbolic.of(out, len(first), -1)
 
 
-@kernel
-def best_matches(first: Any, padded: Any, out: Any, start: int, stop: int) -> None:
-    """For some rows of tiles. Of equal matches the leftmost wins, and then the highest."""
-    (depth, height, width), (_, rows, stride) = first.shape, padded.shape
-    window, cells = TILE + 2 * WIDE_RADIUS, TILE * TILE
-    step = (cells + ROWS + 1) * LANES
-    features, sums = np.zeros((cells + ROWS) * depth, float32), np.empty(window * step, float32)
-    scores, found = np.empty((cells, window), float32), np.empty((cells, window), float32)
-    for top in range(start * TILE, stop * TILE, TILE):
-        for left in range(0, width, TILE):
-            count = TILE * min(TILE, height - top)
-            for cell in range(count):
-                y, x = top + cell // TILE, min(left + cell % TILE, width - 1)
-                for channel in range(depth):
-                    features[uintp(channel * (cells + ROWS) + cell)] = first[channel, y, x]
-            for column in range(0, window, LANES):
-                for row in range(window):
-                    if not (
-                        0 <= top + row - WIDE_RADIUS < height
-                        and left + column - WIDE_RADIUS < width
-                    ):
-                        for cell in range(count):
-                            store(sums, row * step + cell * LANES, spread(0))
-                        continue
-                    rivals = (top + row) * stride + left + column, rows * stride
-                    multiply(
-                        features,
-                        (0, 1, 0, cells + ROWS),
-                        padded,
-                        rivals,
-                        (count, 1, depth),
-                        sums,
-                        row * step,
-                    )
-                for cell in range(count):
-                    best, best_row = load(sums, cell * LANES), spread(0)
-                    for row in range(1, window):
-                        score = load(sums, row * step + cell * LANES)
-                        best_row = where_above(score, best, row, best_row)
-                        best = where_above(score, best, score, best)
-                    store(scores, cell * window + column, best)
-                    store(found, cell * window + column, best_row)
-            for cell in range(count):
-                y, x, column = top + cell // TILE, left + cell % TILE, 0
-                for other in range(window):
-                    column = other if scores[cell, other] > scores[cell, column] else column
-                if x < width:
-                    out[0, y, x] = column - cell % TILE - WIDE_RADIUS
-                    out[1, y, x] = found[cell, column] - cell // TILE - WIDE_RADIUS
-                    out[2, y, x] = scores[cell, column]
+def _cost_volume_stats(scores: Stack, offsets: Array, out: Stack) -> None:
+    count = scores.count
+    for x in across(out.height * out.width):
+        total, peak = Variable(0.0, wide=True), Variable(-torch.inf, wide=True)
+        for n in loop(count):
+            score = scores[n].data[x]
+            total.value, peak.value = total.value + score, maximum(score, peak.value)
+        typical = total.value / count
+        weight, right, below = (Variable(0.0, wide=True) for _ in range(3))
+        for n in loop(count):
+            score = scores[n].data[x]
+            out[n].data[x], likelihood = 3 * (score - typical), exp(16 * (score - peak.value))
+            weight.value += likelihood
+            right.value += likelihood * offsets[0][n]
+            below.value += likelihood * offsets[1][n]
+        stats = typical, peak.value, right.value / weight.value, below.value / weight.value
+        for place, stat in enumerate(stats):
+            out[count + place].data[x] = stat
 
 
-@kernel
-def photometric_features(first: Any, second: Any, out: Any) -> None:
-    """For cells of 4 x 4 pixels. The last channel is left as the energy, before its logarithm."""
-    _, height, width = out.shape
-    mean, gain = np.empty(width, float32), np.empty(width, float32)
-    for y in range(height):
-        energy = out[32, y]
-        mean[:], energy[:] = 0, 4e-4
-        for pixel in range(16):
-            a, b = first[4 * y + pixel // 4, pixel % 4 :], second[4 * y + pixel // 4, pixel % 4 :]
-            detail, difference = out[pixel, y], out[16 + pixel, y]
-            for x in range(width):
-                detail[x], difference[x] = a[4 * x] + b[4 * x], float32(3) * (a[4 * x] - b[4 * x])
-                mean[x] += detail[x] * float32(1 / 16)
-        for pixel in range(16):
-            detail, difference = out[pixel, y], out[16 + pixel, y]
-            for x in range(width):
-                detail[x] -= mean[x]
-                energy[x] += (detail[x] ** 2 + difference[x] ** 2) * float32(1 / 16)
-        for x in range(width):
-            gain[x] = float32(1) / np.sqrt(energy[x])
-        for channel in range(32):
-            target = out[channel, y]
-            for x in range(width):
-                target[x] *= gain[x]
+def cost_volume_stats(scores: Symbolic, offsets: object) -> tuple[Symbolic, ...]:
+    count, out = scores.shape[1], []
+    for planes in scores.pictures():
+        out += (stats := allocate(count + 4, scores.size))
+        launch(_cost_volume_stats, planes, symbolic(offsets).plane(), stats)
+    return Symbolic.of(out, len(scores), -1).split([count, 1, 1, 2], 1)
+
+
+def _best_matches(first: Stack, second: Stack, tile: Array, out: Stack) -> None:
+    """Lanes are a tile's cells. Of equal matches the leftmost wins, and then the highest."""
+    (height, width), vectors = (out.height, out.width), 4 if llvm.has("avx512f") else 1
+    results = first.count
+    for top in loop(0, height, TILE):
+        for left in loop(0, width, TILE):
+            count, rows = minimum(width - left, TILE), minimum(height - top, TILE)
+            for channel in loop(first.count):
+                for y in loop(TILE):
+                    row = first[channel][minimum(top + y, height - 1)]
+                    tile[channel][Lanes(y * TILE)] = row[Lanes(left, count)]
+            for start in loop(0, rows * TILE, vectors * LANES):
+                cells = [Lanes(start + n * LANES) for n in range(vectors)]
+                best = [(Variable(-torch.inf, True), Variable(0, True)) for _ in cells]
+                for x in loop(left, left + _WINDOW):
+                    for y in loop(top, top + _WINDOW, _RIVALS):
+                        sums = [[Variable(0.0, True) for _ in cells] for _ in range(_RIVALS)]
+                        inside = (x >= WIDE_RADIUS) & (x < width + WIDE_RADIUS)
+                        inside &= (y + _RIVALS > WIDE_RADIUS) & (y < height + WIDE_RADIUS)
+                        for channel in loop(where(inside, first.count, 0)):
+                            features, column = (
+                                [tile[channel][at] for at in cells],
+                                second[channel][y] + x,
+                            )
+                            for n, totals in enumerate(sums):
+                                rival = column[n * second.stride]
+                                for feature, total in zip(features, totals, strict=True):
+                                    total.value += feature * rival
+                        for n, totals in enumerate(sums):
+                            place = (y + n - top) * _WINDOW + x - left
+                            for total, (score, found) in zip(totals, best, strict=True):
+                                found.value = where(total.value > score.value, place, found.value)
+                                score.value = maximum(total.value, score.value)
+                for at, (score, found) in zip(cells, best, strict=True):
+                    tile[results][at] = found.value % _WINDOW - at.index % TILE - WIDE_RADIUS
+                    tile[results + 1][at] = found.value // _WINDOW - at.index // TILE - WIDE_RADIUS
+                    tile[results + 2][at] = score.value
+            for channel in loop(out.count):
+                for y in loop(rows):
+                    out[channel][top + y][Lanes(left, count)] = tile[results + channel][
+                        Lanes(y * TILE)
+                    ]
+
+
+def best_matches(first: Symbolic, second: Symbolic) -> tuple[Symbolic, ...]:
+    below, beside = (WIDE_RADIUS + -side % TILE for side in first.size)
+    out = []
+    for own, other in zip(first.pictures(), second.pictures(), strict=True):
+        out += (found := allocate(3, first.size))
+        rivals = padded(other, (WIDE_RADIUS, beside, WIDE_RADIUS, below))
+        launch(_best_matches, own, rivals, scratch(len(own) + 3, TILE**2 + LANES), found)
+    return Symbolic.of(out, len(first), 3).split([2, 1], 1)

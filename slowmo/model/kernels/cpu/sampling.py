@@ -1,140 +1,161 @@
-"""The CPU's loops that warp and smooth planes: no temporary is larger than a few rows.
+"""Bilinear resizing, warping and splatting."""
 
-Each loop does one thing to one row, so that LLVM can vectorise all but the one that gathers.
-"""
-
+from collections.abc import Sequence
 from typing import Any
 
-import numba
-import numpy as np
-from numpy import float32, int32, uint32
-
-_OPTIONS: Any = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
-_PART: Any = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-inlined: Any = numba.njit(**_PART, **_OPTIONS)
-"""For a part of a kernel. Python can't call it, which saves compiling."""
-
-
-def kernel(function: Any) -> Any:
-    try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder for numba's cache is writable.
-        return numba.njit(nogil=True, **_OPTIONS)(function)
-
-
-@inlined
-def enlarger_for(packed: Any, height: int, width: int) -> tuple[Any, ...]:
-    """The tables and buffers with which `enlarged_row` resizes a flow, plain or intermediate."""
-    channels, rows, columns = packed.shape
-    left, mask = np.empty(width, uint32), np.empty(width, float32)
-    for x in range(width):
-        at = max((x + 0.5) * columns / width - 0.5, 0.0)
-        left[x], mask[x] = int(at), at - int(at)
-    scales = np.ones(channels, float32)
-    for channel in range(channels // 5 * 5 or channels):
-        if channel % 5 < 4:
-            scales[channel] = height / rows if channel % 5 % 2 else width / columns
-    widened, held = np.empty((2, channels, width), float32), np.full(2, -1)
-    return left, mask, scales, widened, held, np.empty((channels, width), float32)
+from slowmo.model.jit.arrays import Array, Lanes, Stack, across
+from slowmo.model.jit.program import Plane, allocate, scratch
+from slowmo.model.jit.symbolic import Symbolic, launch
+from slowmo.model.jit.vectors import (
+    INT,
+    LANES,
+    Value,
+    Variable,
+    clamp,
+    lerp,
+    loop,
+    maximum,
+    minimum,
+)
+from slowmo.model.kernels.cpu.layout import nearest, padded
+from slowmo.model.ops.warp import resize_flow
 
 
-@inlined
-def enlarged_row(packed: Any, y: int, height: int, enlarger: Any) -> Any:
-    left, mask, scales, widened, held, line = enlarger
-    channels, rows, columns = packed.shape
-    at = max((y + 0.5) * rows / height - 0.5, 0.0)
-    top, down, last = int(at), float32(at - int(at)), uint32(columns - 1)
-    for row in range(top, top + 2):
-        if held[row % 2] == row:
-            continue
-        held[row % 2] = row
-        for channel in range(channels):
-            source, target = packed[channel, min(row, rows - 1)], widened[row % 2, channel]
-            scale = scales[channel]
-            for x in range(len(left)):
-                near, far = source[left[x]], source[min(left[x] + uint32(1), last)]
-                target[x] = scale * (near + mask[x] * (far - near))
-    above, below, between = widened[top % 2].ravel(), widened[1 - top % 2].ravel(), line.ravel()
-    for x in range(len(between)):
-        between[x] = above[x] + down * (below[x] - above[x])
-    return line
+def source_place(pixel: Value, pixels: Value, cells: Value) -> Value:
+    """Along one axis of a resized plane: where a pixel lies among the source's cells."""
+    return clamp((pixel + 0.5) * (cells / pixels) - 0.5, 0.0, cells - 1)
 
 
-@inlined
-def within(value: Any, most: Any) -> Any:
-    """Written so that a NaN ends up inside too."""
-    value = value if value > 0 else float32(0)
-    return value if value < most else most
+class Resizer:
+    """Some planes at another size, a row at a time. It keeps two source rows, resized across."""
 
+    def __init__(self, planes: Sequence[Array], kept: Array, height: Value, width: Value) -> None:
+        self._planes, self._kept, self._height, self._width = planes, kept, height, width
+        self._last = Variable(-1)
 
-@inlined
-def _taps(
-    flow: Any,
-    start: float,
-    step: float,
-    scale: float,
-    size: int,
-    zeros: bool,
-    at: Any,
-    weights: Any,
-) -> None:
-    """Along one axis: the first of each pixel's two taps, and both their weights."""
-    last, near, far = float32(size - 1), weights[0], weights[1]
-    for x in range(len(flow)):
-        place = (start + step * float32(int32(x)) + flow[x] + float32(0.5)) * scale - float32(0.5)
-        place = place if zeros else within(place, last)
-        at[x] = int32(within(place, max(last - float32(1), float32(0))))
-        offset = place - float32(at[x])
-        near[x] = max(float32(1) - abs(offset), float32(0))
-        far[x] = max(float32(1) - abs(offset - float32(1)), float32(0)) if size > 1 else float32(0)
+    def move_to(self, y: Value) -> None:
+        """Rows must come in order."""
+        rows, columns = self._planes[0].height, self._planes[0].width
+        at = source_place(y, self._height, rows)
+        self.top = at.to(INT)
+        self.down = at - self.top
+        for row in loop(maximum(self._last.value + 1, self.top), self.top + 2):
+            sources = [plane[minimum(row, rows - 1)] for plane in self._planes]
+            for start in loop(0, self._width, LANES):
+                place = source_place(Lanes(start).index, self._width, columns)
+                left = minimum(place.to(INT), columns - 2)
+                starts = [left[lane] for lane in range(LANES)]
+                for channel, source in enumerate(sources):
+                    near, far = source.runs(starts, 2)
+                    self._kept[2 * channel + (row & 1)][Lanes(start)] = lerp(
+                        near, far, place - left
+                    )
+        self._last.value = self.top + 1
 
-
-@kernel
-def warp(source: Any, flow: Any, out: Any, zeros: bool) -> None:
-    (channels, rows, columns), (_, height, width) = source.shape, out.shape
-    enlarger = enlarger_for(flow, height, width)
-    left, top = np.empty(width, int32), np.empty(width, int32)
-    across, down = np.empty((2, width), float32), np.empty((2, width), float32)
-    a, b, c, d = across[0], across[1], down[0], down[1]
-    right, below = np.uint64(columns > 1), np.uint64(columns * (rows > 1))
-    pixels = source.reshape(channels, rows * columns)
-    for y in range(height):
-        if flow.shape[1:] == out.shape[1:]:
-            flow_x, flow_y = flow[0, y], flow[1, y]
-        else:
-            line = enlarged_row(flow, y, height, enlarger)
-            flow_x, flow_y = line[0], line[1]
-        _taps(
-            flow_x, float32(0), float32(1), float32(columns / width), columns, zeros, left, across
+    def at(self, x: Lanes) -> list[Value]:
+        upper, lower = (
+            [self._kept[2 * n + (row & 1)][Lanes(x.start)] for n in range(len(self._planes))]
+            for row in (self.top, self.top + 1)
         )
-        _taps(flow_y, float32(y), float32(0), float32(rows / height), rows, zeros, top, down)
-        for x in range(width):
-            left[x] += top[x] * int32(columns)
-        for channel in range(channels):
-            plane, target = pixels[channel], out[channel, y]
-            for x in range(width):
-                i = np.uint64(left[x])
-                upper = a[x] * plane[i] + b[x] * plane[i + right]
-                lower = a[x] * plane[i + below] + b[x] * plane[i + below + right]
-                target[x] = c[x] * upper + d[x] * lower
+        return [lerp(a, b, self.down) for a, b in zip(upper, lower, strict=True)]
 
 
-@kernel
-def local_mean(source: Any, side: int, out: Any) -> None:
-    (channels, height, width), reach = source.shape, side // 2
-    sums, counts = np.zeros(width + 2 * reach, float32), np.empty(width, float32)
-    for x in range(width):
-        counts[x] = min(x + reach + 1, width) - max(x - reach, 0)
-    for channel in range(channels):
-        for y in range(height):
-            top, bottom, target = max(y - reach, 0), min(y + reach + 1, height), out[channel, y]
-            for x in range(np.uint64(width)):
-                sums[x + np.uint64(reach)], target[x] = 0, 0
-            for row in range(top, bottom):
-                for x in range(np.uint64(width)):
-                    sums[x + np.uint64(reach)] += source[channel, row, x]
-            for shift in range(np.uint64(side)):
-                for x in range(np.uint64(width)):
-                    target[x] += sums[x + shift]
-            for x in range(width):
-                target[x] /= counts[x] * float32(bottom - top)
+def resizable(planes: list[Plane]) -> list[Plane]:
+    """A `Resizer` reads two columns at a time."""
+    return planes if planes[0].width > 1 else padded(planes, (0, 1, 0, 0), None)
+
+
+def resizer_rows(channels: int, width: int) -> Plane:
+    return scratch(2 * channels, width + -width % LANES)
+
+
+def _resize(source: Stack, kept: Array, out: Stack) -> None:
+    for channel in loop(out.count):
+        resizer, target = Resizer([source[channel]], kept, out.height, out.width), out[channel]
+        for y in loop(out.height):
+            resizer.move_to(y)
+            for x in across(out.width):
+                (target[y][x],) = resizer.at(x)
+
+
+def resize_planes(pictures: Symbolic, size: Sequence[int]) -> Symbolic:
+    planes = resizable(pictures.float().planes())
+    out = allocate(len(planes), size)
+    launch(_resize, planes, resizer_rows(1, size[1]), out)
+    return Symbolic.of(out, *pictures.shape[:-2])
+
+
+def interpolate(
+    input: Symbolic, size: Any = None, scale_factor: Any = None, mode: str = "nearest", **more: Any
+) -> Symbolic:
+    size = size or [scale_factor * side for side in input.size]
+    if any(more.values()) or mode not in ("nearest", "bilinear"):
+        raise NotImplementedError("this interpolation")
+    return nearest(input, size) if mode == "nearest" else resize_planes(input, size)
+
+
+def _taps(place: Value, size: Value, zeros: bool) -> tuple[Value, Value, Value]:
+    """Along one axis: the first of two taps, and both their weights."""
+    place = place if zeros else clamp(place, 0.0, size - 1)
+    first = clamp(place, 0.0, size - 2).to(INT)
+    near, far = (maximum(1 - abs(place - first - n), 0.0) for n in (0, 1))
+    return first, near, far
+
+
+def _warp(source: Stack, flow: Stack, out: Stack, *, zeros: bool) -> None:
+    across_scale, down_scale = source.width / out.width, source.height / out.height
+    for y in loop(out.height):
+        flow_x, flow_y = flow[0][y], flow[1][y]
+        for x in across(out.width):
+            left, a, b = _taps(
+                (x.index + flow_x[x] + 0.5) * across_scale - 0.5, source.width, zeros
+            )
+            top, c, d = _taps((y + flow_y[x] + 0.5) * down_scale - 0.5, source.height, zeros)
+
+            def mix(
+                rows: list[list[Value]], a: Value = a, b: Value = b, c: Value = c, d: Value = d
+            ) -> Value:
+                upper, lower = (a * near + b * far for near, far in rows)
+                return c * upper + d * lower
+
+            corner = top * source.stride + left
+            for channel in loop(out.count):
+                out[channel][y][x] = source[channel].window(corner, 2, mix)
+
+
+def bilinear(source: Symbolic, flow: Any, zeros: bool) -> Symbolic:
+    if min(source.size) < 2:
+        raise NotImplementedError("a single row or column")
+    size, (count, channels) = max(flow.size, source.size), source.shape[:2]
+    flows: Any = resize_flow(flow, size)
+    out = allocate(count * channels, size)
+    for n, (planes, own) in enumerate(zip(source.pictures(), flows.pictures(), strict=True)):
+        launch(_warp, planes, own, out[n * channels : (n + 1) * channels], zeros=zeros)
+    return Symbolic.of(out, count, channels)
+
+
+def _splat(values: Stack, flow: Stack, sums: Stack) -> None:
+    for channel in loop(sums.count):
+        for run in across(sums.height * sums.width):
+            sums[channel].data[run] = 0.0
+    for y in loop(values.height):
+        for x in loop(values.width):
+            at_x = clamp(x + flow[0][y][x], -1.0, values.width) + 1
+            at_y = clamp(y + flow[1][y][x], -1.0, values.height) + 1
+            left, top = at_x.to(INT), at_y.to(INT)
+            right, lower = at_x - left, at_y - top
+            weights = [[b * a for a in (1 - right, right)] for b in (1 - lower, lower)]
+            for channel in loop(sums.count):
+                given, total = values[channel][y][x], sums[channel]
+                for down, row in enumerate(weights):
+                    target = total[top + down] + left
+                    for n, weight in enumerate(row):
+                        target[n] += given * weight
+
+
+def splat(values: Symbolic, flow: Symbolic) -> Symbolic:
+    (count, channels), (height, width) = values.shape[:2], values.size
+    sums = allocate(count * channels, (height + 3, width + 3))
+    for n, (planes, own) in enumerate(zip(values.pictures(), flow.pictures(), strict=True)):
+        launch(_splat, planes, own, sums[n * channels : (n + 1) * channels])
+    return Symbolic.of(sums, count, channels)[..., 1 : height + 1, 1 : width + 1]
