@@ -136,9 +136,8 @@ class Pointer:
             name = emit(f"trunc {new.type} {name} to {self._type(size)}")
         (self + (at.start if wide else at))._access(size, at.count if wide else None, name)
 
-    def runs(self, starts: Value | list[Value], length: int) -> list[Value]:
+    def runs(self, starts: list[Value], length: int) -> list[Value]:
         """For each lane, the floats from its own start on. `length` is a power of two."""
-        starts = starts if isinstance(starts, list) else [starts[lane] for lane in range(LANES)]
         # Plain loads beat the processor's gather instructions, the more so for several floats.
         run = f"<{length} x float>"
         parts, size = (
@@ -184,7 +183,7 @@ class Array:
             rows = [self[y] + first for y in range(side)]
             result.value = mix([[row[Lanes(x)] for x in range(side)] for row in rows])
         with when(scattered):
-            starts = [corner[lane] for lane in range(LANES)]
+            starts = corner.lanes()
             result.value = mix([self[y].runs(starts, side) for y in range(side)])
         return result.value
 

@@ -111,6 +111,14 @@ class Value:
             emit(f"sext i32 {name} to i64") if self.kind == INT else name, self.kind, False
         )
 
+    def lanes(self) -> list["Value"]:
+        """Of integers that are not negative. Loads are cheaper than extracting each lane."""
+        slot = stack_slot(self.type)
+        statement(f"store volatile {self.type} {self.name}, ptr {slot}")
+        places = [emit(f"getelementptr i32, ptr {slot}, i64 {lane}") for lane in range(LANES)]
+        loaded = [emit(f"load volatile i32, ptr {place}") for place in places]
+        return [Value(emit(f"zext i32 {each} to i64"), INT, False) for each in loaded]
+
     def intrinsic(self, name: str) -> "Value":
         result = call(
             self.type, f"{name}.{_SUFFIXES[self.kind][self.wide]}", (self.type, self.name)

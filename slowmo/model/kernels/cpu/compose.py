@@ -70,7 +70,7 @@ def _compose(
                 marked.value = resizer.top
                 for start in loop(0, out.width, LANES):
                     left = source_place(Lanes(start).index, out.width, boundaries.width).to(INT)
-                    (marks[Lanes(start)],) = boundaries[resizer.top].runs(left, 1)
+                    (marks[Lanes(start)],) = boundaries[resizer.top].runs(left.lanes(), 1)
         for x in across(out.width):
             result = Variable(sample(x, y, resizer.at(x)))
             if remade:
@@ -82,7 +82,7 @@ def _compose(
                         right, lower = corner & 1, corner >> 1
                         row = minimum(resizer.top + lower, packed.height - 1)
                         cells = minimum(left + right, packed.width - 1)
-                        starts = [cells[lane] for lane in range(LANES)]
+                        starts = cells.lanes()
                         cell = [part[row].runs(starts, 1)[0] for part in parts]
                         weight = abs(1 - right - (place - left)) * abs(1 - lower - resizer.down)
                         total.value += weight * sample(x, y, cell)

@@ -44,7 +44,7 @@ class Resizer:
             for start in loop(0, self._width, LANES):
                 place = source_place(Lanes(start).index, self._width, columns)
                 left = minimum(place.to(INT), columns - 2)
-                starts = [left[lane] for lane in range(LANES)]
+                starts = left.lanes()
                 for channel, source in enumerate(sources):
                     near, far = source.runs(starts, 2)
                     self._kept[2 * channel + (row & 1)][Lanes(start)] = lerp(
