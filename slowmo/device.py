@@ -26,6 +26,11 @@ class Mode:
     graphs: bool = False
     kernels: bool = False
 
+    @property
+    def traced(self) -> bool:
+        """Whether each stage is one compiled program. Bfloat16 is left to torch."""
+        return self.device == CPU and self.kernels and self.precision != torch.bfloat16
+
 
 def is_auto(name: str) -> bool:
     """Whether the choice was left to us. `auto:N` is `auto` for the worker that has GPU N."""

@@ -83,10 +83,6 @@ class Engine:
         """Once per pair: find the motion."""
         return self._run(Stages.match, first.planes, first, second)
 
-    def warp(self, maps: Tensor, flow: Tensor) -> Tensor:
-        """C x H x W, read where a 2 x h x w flow ends. All three are on the CPU."""
-        return self._run(Stages.warp, [maps[0]], maps, flow)
-
     def final_flow(self, pair: Pair) -> Tensor:
         """2 x 2 x h x w: forward and backward, finer and truer than the pair's own `flow`."""
         return self._run(Stages.final_flow, pair.first, pair.motion)

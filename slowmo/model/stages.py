@@ -2,13 +2,14 @@
 
 import copy
 import functools
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from slowmo.device import CPU, Mode
+from slowmo.device import Mode
 from slowmo.model import kernels
 from slowmo.model.cuda_graphs import Graphed, Result, on_host
 from slowmo.model.jit.tracing import Workspaces
@@ -16,7 +17,7 @@ from slowmo.model.kernels.cpu import traced
 from slowmo.model.network import Features, Motion, Neighbour, Network
 from slowmo.model.ops.compose import Source
 from slowmo.model.ops.planes import SampleRange, as_sources, compose_planes
-from slowmo.model.ops.warp import resize_flow, warp
+from slowmo.model.ops.warp import resize_flow
 from slowmo.model.slowmonet.blocks import CELL
 from slowmo.model.slowmonet.trajectories import continuation
 
@@ -68,7 +69,7 @@ class Stages:
         self.network, workspaces = network, Workspaces()
 
         def staged(stage: Callable[..., Result], to_host: bool = False) -> Callable[..., Result]:
-            if mode.device == CPU and mode.kernels and mode.precision != torch.bfloat16:
+            if mode.traced:
                 return kernels.preferring(
                     traced(stage, mode.precision == torch.int8, workspaces), stage
                 )
@@ -79,6 +80,8 @@ class Stages:
         self._accelerate = staged(network.with_acceleration)
         self._sources = staged(self._as_sources)
         self._frame = staged(self._between, to_host=True)
+        self._recent: deque[tuple[Planes, list[Source]]] = deque(maxlen=2)
+        """A pair's second frame is the next pair's first."""
 
     def _time(self, t: float) -> Tensor:
         return _constant(t, self.device)
@@ -99,9 +102,6 @@ class Stages:
         flow = resize_flow(flow.float(), grid)
         return Pair(first.planes, second.planes, first.sample_range, motion, flow)
 
-    def warp(self, maps: Tensor, flow: Tensor) -> Tensor:
-        return warp(maps[None].to(self.device), flow[None].to(self.device))[0].cpu()
-
     def final_flow(self, motion: Motion) -> Tensor:
         return self.network.final_flow(motion, self.quality)
 
@@ -110,7 +110,12 @@ class Stages:
         return replace(pair, motion=self._accelerate(pair.motion, *neighbours))
 
     def sources(self, pair: Pair) -> Sources:
-        return self._sources(pair.sample_range, pair.first, pair.second)
+        both = []
+        for planes in (pair.first, pair.second):
+            known = [made for held, made in list(self._recent) if held is planes]
+            both.append(known[0] if known else self._sources(planes, pair.sample_range))
+        self._recent.append((pair.second, both[1]))
+        return both
 
     def paint(self, plan: Pair, sources: Sources, t: float) -> list[Tensor]:
         if t <= 1:
@@ -121,8 +126,8 @@ class Stages:
         last, sampling = sources[1], self.network.sampling
         return on_host(compose_planes(last, last, flow_t, sampling, plan.sample_range))
 
-    def _as_sources(self, sample_range: SampleRange, *frames: Planes) -> Sources:
-        return [as_sources(planes, self.network.sampling, sample_range) for planes in frames]
+    def _as_sources(self, planes: Planes, sample_range: SampleRange) -> list[Source]:
+        return as_sources(planes, self.network.sampling, sample_range)
 
     def _between(
         self, sources: Sources, sample_range: SampleRange, motion: Motion, t: Tensor

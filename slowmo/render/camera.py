@@ -1,11 +1,14 @@
 """The one affine motion that most of a picture follows, which is usually the camera's."""
 
+import functools
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 _SAMPLES = 1000
+_DAMPING = 1e-6 * np.eye(3)
 _TOLERANCE = 0.15
 """In cells."""
 
@@ -17,16 +20,27 @@ class CameraMotion(NamedTuple):
     """How much of the picture follows it."""
 
 
+@functools.lru_cache(4)
+def _basis(size: tuple[int, ...]) -> Tensor:
+    y, x = torch.meshgrid(*(torch.linspace(-1, 1, side) for side in size), indexing="ij")
+    return torch.stack([torch.ones_like(x), x, y])
+
+
 def camera_motion(flow: Tensor) -> CameraMotion:
     """Of a 2 x h x w flow, by reweighted least squares from its median."""
-    y, x = torch.meshgrid(*(torch.linspace(-1, 1, side) for side in flow.shape[1:]), indexing="ij")
-    basis = torch.stack([torch.ones_like(x), x, y])
-    step = max(1, round((x.numel() / _SAMPLES) ** 0.5))
-    terms, seen = (each[:, ::step, ::step].flatten(1) for each in (basis, flow))
-    miss = (seen - seen.median(1, keepdim=True).values).square().sum(0)
+    basis = _basis(flow.shape[1:])
+    step = max(1, round((basis[0].numel() / _SAMPLES) ** 0.5))
+    # At this size each call's overhead is all that counts, and NumPy's is the smaller.
+    terms, seen = (each[:, ::step, ::step].flatten(1).numpy() for each in (basis, flow))
+    count = seen.shape[1]
+    fitted = np.partition(seen, (count - 1) // 2)[:, (count - 1) // 2, None]
     for _ in range(6):
-        weighted = terms / (1 + miss / (miss.quantile(0.3) + 1e-4)).square()
-        affine = torch.linalg.solve(weighted @ terms.T + 1e-6 * torch.eye(3), weighted @ seen.T).T
-        miss = (seen - affine @ terms).square().sum(0)
-    fitted = (affine @ basis.flatten(1)).view_as(flow)
-    return CameraMotion(fitted, float((miss < _TOLERANCE**2).float().mean()))
+        miss = np.square(seen - fitted).sum(0)
+        usual = np.partition(miss, rank := round(0.3 * (count - 1)))[rank]
+        weighted = terms / np.square(1 + miss / (usual + 1e-4))
+        affine = np.linalg.solve(weighted @ terms.T + _DAMPING, weighted @ seen.T).T.astype("f4")
+        fitted = affine @ terms
+    followed = np.count_nonzero(np.square(seen - fitted).sum(0) < _TOLERANCE**2)
+    return CameraMotion(
+        (torch.from_numpy(affine) @ basis.flatten(1)).view_as(flow), followed / count
+    )

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.ops.warp import resize_flow, warp
-from slowmo.render.view import fit
+from slowmo.model.kernels.cpu import fused
+from slowmo.model.ops.warp import resize_flow, swap, warp
 
 _THUMBNAIL_PIXELS = 128 * 72
 _PATCH = 7
@@ -72,18 +72,14 @@ class PairFeatures:
         return self.colours[1].tone - self.colours[0].tone if self.colours else torch.zeros(4)
 
 
+@fused
 def thumbnail_of(view: Tensor) -> Tensor:
-    size = fit(view.shape[1], view.shape[2], _THUMBNAIL_PIXELS)
-    # Rows first and as a mean over an axis, which is several times faster than pooling both ways.
-    down = view.shape[1] // size[0]
-    return F.adaptive_avg_pool2d(view[:, : down * size[0]].unflatten(1, (-1, down)).mean(2), size)
+    ratio = max(1, round((view.shape[1] * view.shape[2] / _THUMBNAIL_PIXELS) ** 0.5))
+    return F.avg_pool2d(view, min(*view.shape[1:], ratio))
 
 
 def _local_mean(pictures: Tensor) -> Tensor:
-    for patch in ((1, _PATCH), (_PATCH, 1)):
-        padding = (patch[0] // 2, patch[1] // 2)
-        pictures = F.avg_pool2d(pictures, patch, 1, padding, count_include_pad=False)
-    return pictures
+    return F.avg_pool2d(pictures, _PATCH, 1, _PATCH // 2, count_include_pad=False)
 
 
 def _is_aligned(detail: Tensor, has_overlays: bool) -> bool:
@@ -95,6 +91,27 @@ def _is_aligned(detail: Tensor, has_overlays: bool) -> bool:
     if has_overlays:  # What is left of them aligns with no shift, whatever lies behind.
         likeness[0, 0] = 0
     return bool(likeness.max() > _ALIGNED * likeness.std())
+
+
+@fused
+def _matched_detail(
+    first: Tensor, second: Tensor, flow: Tensor, contrast: Tensor, overlays: Tensor
+) -> tuple[Tensor, ...]:
+    """Both pictures' detail, its local power, its weight, and that where the flow explains it."""
+    grey = torch.stack([first, second]).mean(1, keepdim=True)
+    detail = (grey - _local_mean(grey)) / (contrast + 0.004)
+    # Black bars, logos and captions outlast a cut, so leave out all that is near them.
+    detail = detail * (1 - F.max_pool2d(overlays, _PATCH + 2, 1, _PATCH // 2 + 1))
+    flow = resize_flow(flow, first.shape[1:])
+    fetched = warp(swap(torch.cat([detail, flow], 1)), flow)
+    other, returned = fetched[:, :1], fetched[:, 1:] + flow
+    own_power, other_power, shared = _local_mean(
+        torch.cat([detail * detail, other * other, detail * other], 1)
+    ).split(1, 1)
+    alike = 2 * shared > 0.6 * (own_power + other_power + 1e-3)
+    consistent = returned.square().sum(1, keepdim=True) < 1
+    weight = own_power / (own_power + 0.005)
+    return detail, own_power, weight, weight * (alike & consistent)
 
 
 @torch.inference_mode()
@@ -110,32 +127,22 @@ def measure_pair(first: Tensor, second: Tensor, flow: Tensor) -> PairFeatures:
     )
     if features.change < _LEAST_CHANGE:
         return features
-    grey = torch.stack([first, second]).mean(1, keepdim=True)
     contrast = torch.stack([stats.tone[3] for stats in colours]).view(2, 1, 1, 1)
-    detail = (grey - _local_mean(grey)) / (contrast + 0.004)
-    unchanged = _solid(
-        (difference < _UNCHANGED * min(1, float(contrast.max()) / _USUAL_CONTRAST)).float()
-    )
+    noise = _UNCHANGED * min(1, float(contrast.max()) / _USUAL_CONTRAST)
+    unchanged = _solid((difference < noise).float())
     has_overlays = 0.01 < float(unchanged.mean()) < 0.75
-    if has_overlays:
-        # Black bars, logos and captions outlast a cut, so leave out all that is near them.
-        detail = detail * (F.max_pool2d(unchanged, _PATCH + 2, 1, _PATCH // 2 + 1) == 0)
-    flow = resize_flow(flow.cpu(), first.shape[1:])
-    fetched = warp(torch.cat([detail, flow], 1).flip(0), flow)
-    other, returned = fetched[:, :1], fetched[:, 1:] + flow
-    own_power, other_power, shared = _local_mean(
-        torch.cat([detail * detail, other * other, detail * other], 1)
-    ).split(1, 1)
-    alike = 2 * shared > 0.6 * (own_power + other_power + 1e-3)
-    consistent = returned.square().sum(1, keepdim=True) < 1
-    weight = own_power / (own_power + 0.005)
-    explained = float((weight * (alike & consistent)).sum() / (weight.sum() + 1e-6))
+    given = first, second, flow.cpu(), contrast, unchanged * has_overlays
+    detail, own_power, weight, matched = _matched_detail(*given)
+    explained = float(matched.sum() / (weight.sum() + 1e-6))
     if explained >= _WELL_EXPLAINED:
         return replace(features, explained=explained)
-    aligned = _is_aligned(detail / (own_power + 0.005).sqrt(), has_overlays)
+    # A plain colour's only detail is its rounding errors, and those always align.
+    aligned = float(weight.max()) > 1e-4
+    aligned = aligned and _is_aligned(detail / (own_power + 0.005).sqrt(), has_overlays)
     return replace(features, explained=explained, aligned=aligned)
 
 
+@fused
 def _solid(mask: Tensor) -> Tensor:
     """Without the lone pixels that match by chance."""
     return (F.avg_pool2d(mask, 3, 1, 1, count_include_pad=False) > 0.6).float()

@@ -18,6 +18,7 @@ from slowmo.paths import Location
 from slowmo.render.alpha import from_warpable
 from slowmo.render.layering import between_frames
 from slowmo.render.options import Options
+from slowmo.render.parallel import in_parallel, worker_count
 from slowmo.render.stream import render
 from slowmo.render.values import Number
 from slowmo.runtime.windows import peek
@@ -79,8 +80,10 @@ class Interpolator:
             form = measured_format(frames) if frames[0].form.bits > 8 else frames[0].form
             engine.expect(frames[0].height * frames[0].width * (len(inside) + 2))
             paint = between_frames(engine, *(replace(frame, form=form) for frame in frames))
+            workers = worker_count(engine, frames[0]) if len(inside) > 1 else 1
+            made = in_parallel(paint, inside, workers)
         for t in times:
-            yield ends[t] if t in ends else Frame(from_warpable(paint(t), form), form).to_array()
+            yield ends[t] if t in ends else Frame(from_warpable(next(made), form), form).to_array()
 
     def sequence(
         self,

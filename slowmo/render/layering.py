@@ -46,7 +46,7 @@ class _Side(NamedTuple):
 
 
 def _link(found: Match) -> _Link:
-    return _Link(found, still_edges(found.first, found.second))
+    return _Link(found, still_edges(found.first.rgb, found.second.rgb))
 
 
 def _with_planes(view: View, planes: Sequence[Tensor]) -> View:
@@ -90,7 +90,7 @@ def _layers(engine: Engine, found: Match, first: _Side, second: _Side) -> Layers
         found = _rematched(engine, first.background, second.background)
     sprites = closeup = None
     if _is_finite(found.first) and _is_finite(found.second):
-        if movers := find_movers(engine, found):
+        if movers := find_movers(found):
             sprites = SpriteLayer((found.first, found.second), *movers)
             early, late = map(_with_planes, (found.first, found.second), sprites.backgrounds)
             found = without(engine, found, (early, late), sprites.hidden, movers[1])

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from slowmo.frame import Frame, PixelFormat
 from slowmo.model.engine import EncodedFrame, Engine, Pair
+from slowmo.model.kernels.cpu import fused
 from slowmo.model.ops.planes import SampleRange
 from slowmo.model.slowmonet.blocks import CELL
 from slowmo.model.slowmonet.flow import luma
@@ -53,10 +54,15 @@ def sample_range(form: PixelFormat) -> SampleRange:
     return SampleRange(form.peak, rgb and not form.alpha, form.colours if rgb else 1)
 
 
+@fused
+def _grey(rgb: Tensor) -> Tensor:
+    return luma(rgb[None])[0, 0]
+
+
 def view_of(frame: Frame, box: Box, size: tuple[int, int]) -> View:
     """`frame` is already cropped to `box`."""
     rgb = rgb_view(frame, size)
-    return View(frame, box, warpable(frame), rgb, luma(rgb[None])[0, 0])
+    return View(frame, box, warpable(frame), rgb, _grey(rgb))
 
 
 def encode(engine: Engine, view: View) -> Prepared:
@@ -76,13 +82,12 @@ def prepare(engine: Engine, frame: Frame, box: Box | None = None, zoom: float = 
     return encode(engine, view_of(frame, box or whole, size))
 
 
-def _error(engine: Engine, own: View, other: View, flow: Tensor) -> Tensor:
-    return (own.grey - engine.warp(other.grey[None], flow)[0]).abs_()
+@fused
+def _error(own: Tensor, other: Tensor, flow: Tensor) -> Tensor:
+    return (own - masks.warped(other[None], flow)[0]).abs()
 
 
-def _unaliased(
-    engine: Engine, own: View, other: View, flow: Tensor, camera: CameraMotion
-) -> Tensor:
+def _unaliased(own: View, other: View, flow: Tensor, camera: CameraMotion) -> Tensor:
     """Stripes match one period off just as well. Where the camera's motion fits too, it wins."""
     astray = (flow - camera.flow).abs().amax(0) > 0.5
     x, y = at = CELL * masks.places(masks.erode(astray, _SMALLEST_PATTERN)) + 1
@@ -95,7 +100,7 @@ def _unaliased(
     ).abs()
     if (miss < contrast / 4 - 0.01).sum() < _FEWEST_FITS:
         return flow
-    error = cell_means(_error(engine, own, other, camera.flow))
+    error = cell_means(_error(own.grey, other.grey, camera.flow))
     detail = cell_means((own.grey - own.grey.roll((1, 1), (0, 1))).abs_())
     error, detail = masks.box_blur(torch.stack([error, detail]), _SMALLEST_PATTERN)
     return flow.where(~astray | (error > 0.12 * detail) | (detail < 0.02), camera.flow)
@@ -105,14 +110,12 @@ def match(engine: Engine, first: Prepared, second: Prepared) -> Match:
     pair, views = engine.match(first.encoded, second.encoded), (first.view, second.view)
     forward, backward = flow = pair.flow.cpu()
     camera = camera_motion(forward)
-    if engine.is_ours and not (mended := _unaliased(engine, *views, forward, camera)).equal(
-        forward
-    ):
-        reverse = camera._replace(flow=-engine.warp(camera.flow, -camera.flow))
-        flow = torch.stack([mended, _unaliased(engine, *views[::-1], backward, reverse)])
+    if engine.is_ours and not (mended := _unaliased(*views, forward, camera)).equal(forward):
+        reverse = camera._replace(flow=-masks.warped(camera.flow, -camera.flow))
+        flow = torch.stack([mended, _unaliased(*views[::-1], backward, reverse)])
         moved = flow.to(pair.flow.device)
         pair = replace(pair, flow=moved, motion=replace(pair.motion, flow=moved))
-    return Match(*views, pair, flow, camera, _error(engine, *views, flow[0]))
+    return Match(*views, pair, flow, camera, _error(first.view.grey, second.view.grey, flow[0]))
 
 
 def without(
@@ -127,4 +130,4 @@ def without(
     grey = torch.stack([first.grey, second.grey])[:, None].to(engine.device)
     motion = replace(cast(Paths, found.pair.motion), flow=moved, grey=grey)
     pair = replace(found.pair, first=planes[0], second=planes[1], motion=motion, flow=moved)
-    return Match(first, second, pair, flow, found.camera, _error(engine, first, second, flow[0]))
+    return Match(first, second, pair, flow, found.camera, _error(first.grey, second.grey, flow[0]))

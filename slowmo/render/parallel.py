@@ -11,25 +11,29 @@ from slowmo.frame import Frame
 from slowmo.model.engine import Engine
 from slowmo.runtime.concurrency import Item, Result, bounded_map
 
-MOST_WORKERS = 4
-_MOST_PIXELS_IN_WORK = 2_200_000
-"""Of the views being worked on at once, which is what takes memory."""
+_MOST_PIXELS_IN_WORK = 8_400_000
+"""Of the views being worked on at once, which is what takes memory: sixteen for 1080p."""
+_MOST_GPU_WORKERS = 4
 _GPU_BYTES_PER_PIXEL = 2000
 """Each worker keeps its own CUDA graphs, and most of the GPU's memory is left to others."""
 MATCHING_COST = 3
-"""Matching takes this many times the memory of making a frame."""
+"""In torch, matching takes this many times the memory of making a frame."""
 
 
 def worker_count(engine: Engine, frame: Frame, cost: int = 1) -> int:
+    """On a CPU, one for each core, since a compiled program uses only one."""
     if engine.device.type == "mps":
         return 1
     cost *= 4 if engine.quality == "best" else 1
     height, width = engine.view_size(frame.height, frame.width)
-    room = _MOST_PIXELS_IN_WORK // (height * width * cost)
     if engine.device.type == "cuda":
         memory = torch.cuda.get_device_properties(engine.device).total_memory
-        room = memory // (height * width * cost * _GPU_BYTES_PER_PIXEL)
-    return max(1, min(torch.get_num_threads(), MOST_WORKERS, room))
+        room = min(memory // (height * width * cost * _GPU_BYTES_PER_PIXEL), _MOST_GPU_WORKERS)
+    elif engine.mode.traced:
+        room = max(2, _MOST_PIXELS_IN_WORK // (height * width))
+    else:
+        room = _MOST_PIXELS_IN_WORK // (4 * height * width * cost)
+    return max(1, min(torch.get_num_threads(), room))
 
 
 @functools.cache

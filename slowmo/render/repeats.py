@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.frame import Frame
+from slowmo.model.kernels.cpu import fused
 from slowmo.render.view import fit, rgb_view
 from slowmo.runtime.windows import windows
 
@@ -94,6 +95,14 @@ def _differs_by_a_trace(first: Frame, second: Frame) -> bool:
     return all((np.maximum(a, b) - np.minimum(a, b)).max() <= trace for a, b in pairs)
 
 
+@fused
+def _differences(later: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean absolute one in each block, and the signed one."""
+    difference = later - earlier
+    blocks = F.avg_pool2d(difference.abs().mean(0, keepdim=True), _BLOCK, ceil_mode=True)
+    return blocks, difference.sum(0)
+
+
 def _compared(frames: Iterable[Frame]) -> Iterator[ComparedFrame]:
     previous: Frame | None = None
     thumbnail: Tensor | None = None
@@ -106,10 +115,8 @@ def _compared(frames: Iterable[Frame]) -> Iterator[ComparedFrame]:
         if earlier is None or last is None:
             yield ComparedFrame(frame)
             continue
-        difference = thumbnail - earlier
-        direction = F.normalize(difference.sum(0).flatten(), dim=0)
-        blocks = F.avg_pool2d(difference.abs_().mean(0, keepdim=True), _BLOCK, ceil_mode=True)
-        change = Change.of(blocks, direction)
+        blocks, signed = _differences(thumbnail, earlier)
+        change = Change.of(blocks, F.normalize(signed.flatten(), dim=0))
         faint = change.local < _TRACE and _differs_by_a_trace(last, frame)
         yield ComparedFrame(frame, change, faint=faint)
 

@@ -1,5 +1,6 @@
 """The small, normalised RGB picture in which motion is found. It never reaches the output."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.frame import Frame, Levels, PixelFormat, stretched
+from slowmo.model.kernels.cpu import fused
 
 # The red and blue weights in luma, by ITU-T H.273 matrix code.
 _LUMA_WEIGHTS = {
@@ -77,22 +79,19 @@ def tensor(plane: np.ndarray) -> Tensor:
     return torch.from_numpy(plane if shareable else plane.copy())
 
 
-def shrink(plane: np.ndarray, size: tuple[int, int]) -> Tensor:
+def _resampled(plane: Tensor, size: tuple[int, int]) -> Tensor:
     """A plane as float32 at `size`, averaged so that fine detail doesn't alias."""
-    values = tensor(plane)
-    down, across = plane.shape[0] // size[0], plane.shape[1] // size[1]
-    if down * across > 1 and plane.shape == (down * size[0], across * size[1]):
-        total = torch.zeros(size[0], plane.shape[1])
-        for row in range(down):
-            total += values[row::down].float()
-        return sum((total[:, n::across] for n in range(1, across)), total[:, ::across]) / (
-            down * across
-        )
-    if plane.shape == size:
-        return values.float()
-    return F.interpolate(values[None, None].float(), size, mode="bilinear", antialias=True)[0, 0]
+    ratio, values = plane.shape[0] // size[0], plane.float()[None, None]
+    if plane.shape == (ratio * size[0], ratio * size[1]):
+        return (F.avg_pool2d(values, ratio) if ratio > 1 else values)[0, 0]
+    return F.interpolate(values, size, mode="bilinear", antialias=True)[0, 0]
 
 
+def shrink(plane: np.ndarray, size: tuple[int, int]) -> Tensor:
+    return _resampled(tensor(plane), size)
+
+
+@functools.lru_cache(16)
 def _to_rgb(form: PixelFormat) -> tuple[Tensor, Tensor]:
     """The matrix and offset that take a pixel format's colour planes to RGB from 0 to 1."""
     peak, step = form.peak or 1, 2.0 ** (form.bits - 8)
@@ -115,19 +114,28 @@ def _to_rgb(form: PixelFormat) -> tuple[Tensor, Tensor]:
     return matrix, -matrix @ torch.tensor([black, 128 * step, 128 * step])
 
 
+@fused
+def _as_rgb(
+    planes: list[Tensor], size: tuple[int, int], matrix: Tensor, offset: Tensor, limited: bool
+) -> Tensor:
+    colours = torch.stack([_resampled(plane, size) for plane in planes])
+    view = (matrix * colours).sum(1) + offset
+    return view.clamp(0, 1) if limited else view
+
+
 def rgb_view(frame: Frame, size: tuple[int, int] | None = None) -> Tensor:
     """3 x h x w float32 from 0 to 1, at `size` (height, width) or the frame's own."""
     form, size = frame.form, size or (frame.height, frame.width)
     planes = frame.planes[: form.colours]
     if form.bits == 32:  # Before shrinking, whose float32 could round all the detail away.
         planes, form = tuple(stretched(p, form) for p in planes), replace(form, levels=Levels())
-    colours = torch.stack([shrink(plane, size) for plane in planes])
-    matrix, offset = _to_rgb(form)
-    view = torch.addmm(offset[:, None], matrix, colours.flatten(1)).unflatten(1, size)
-    if form.levels != Levels():
+    (matrix, offset), plain = _to_rgb(form), form.levels == Levels()
+    view = _as_rgb(
+        list(map(tensor, planes)), size, matrix[..., None, None], offset[:, None, None], plain
+    )
+    if not plain:
         black, white, gamma = form.levels
         view.sub_(black).div_(white - black).clamp_(0, 1).pow_(gamma)
-    view.clamp_(0, 1)
     if form.alpha:
         opacity = (shrink(frame.planes[-1], size) / (form.peak or 1)).nan_to_num_().clamp_(0, 1)
         view = torch.lerp(torch.tensor(_BACKDROP).view(3, 1, 1), view, opacity)

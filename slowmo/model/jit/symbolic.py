@@ -99,6 +99,14 @@ class Symbolic:
         """Computed now, if they were still waiting."""
         return fusion.stored(TRACE.get(), self.nodes.ravel(), self.size, self.dtype, dense)  # type: ignore[arg-type]
 
+    def uncast(self) -> "Symbolic":
+        """The integers that it was made from by `float`, which are quicker to read; or itself."""
+        sources = [
+            node.inputs[0].plane if node.operation == "float" else None for node in self.nodes.flat
+        ]
+        planes = [plane for plane in sources if plane and plane.size == self.size]
+        return Symbolic.of(planes, *self.shape[:-2]) if len(planes) == len(sources) else self
+
     def pictures(self) -> list[list[Plane]]:
         """The float planes of each picture of a batch."""
         planes, channels = self.float().planes(), self.shape[1]
@@ -155,8 +163,9 @@ class Symbolic:
         chosen = self._with(self.nodes[*outer, :, :])
         if rows == columns == slice(None):
             return chosen
-        planes = [plane.sliced(rows, columns) for plane in chosen.planes(dense=False)]
-        return Symbolic.of(planes, *chosen.shape[:-2])
+        planes = [plane.sliced(rows, columns) for plane in chosen.uncast().planes(dense=False)]
+        part = Symbolic.of(planes, *chosen.shape[:-2])
+        return part.float() if self.is_floating_point() else part
 
     __add__ = __radd__ = add = _method("add")
     __mul__ = __rmul__ = mul = _method("mul")
@@ -196,6 +205,9 @@ class Symbolic:
             result = pointwise("where", found, new, result)
         return result
 
+    def where(self, condition: "Symbolic", other: Any) -> "Symbolic":
+        return pointwise("where", condition, self, other)
+
     def _reduced(self, operation: str, dim: int, keepdim: bool) -> "Symbolic":
         result = functools.reduce(_method(operation), self.split(1, dim))
         return result if keepdim else result._with(result.nodes.squeeze(dim))
@@ -205,6 +217,9 @@ class Symbolic:
 
     def amax(self, dim: int, keepdim: bool = False) -> "Symbolic":
         return self._reduced("maximum", dim, keepdim)
+
+    def amin(self, dim: int, keepdim: bool = False) -> "Symbolic":
+        return self._reduced("minimum", dim, keepdim)
 
     def mean(self, dim: int, keepdim: bool = False) -> "Symbolic":
         return self.sum(dim, keepdim) * (1 / self.shape[dim])

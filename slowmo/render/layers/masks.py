@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from slowmo.model.kernels.cpu import fused
+from slowmo.model.ops.warp import warp
 from slowmo.model.slowmonet.blocks import CELL
 
 
@@ -26,12 +28,20 @@ def erode(mask: Tensor, radius: int) -> Tensor:
     return ~dilate(~mask, radius)
 
 
+@fused
 def cell_means(values: Tensor) -> Tensor:
-    return F.avg_pool2d(values[None], CELL, ceil_mode=True)[0]
+    return F.avg_pool2d(values.float()[None], CELL, ceil_mode=True)[0]
 
 
+@fused
 def to_cells(mask: Tensor) -> Tensor:
-    return cell_means(mask.float()) > 0
+    return cell_means(mask) > 0
+
+
+@fused
+def warped(maps: Tensor, flow: Tensor) -> Tensor:
+    """C x H x W, read where a 2 x h x w flow ends."""
+    return warp(maps[None], flow[None])[0]
 
 
 def from_cells(cells: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from slowmo.model.engine import Engine
+from slowmo.model.kernels.cpu import fused
 from slowmo.render.layers import masks
 from slowmo.render.matching import Match
 
@@ -224,13 +224,18 @@ def _background_flow(found: Match) -> Tensor:
     return F.interpolate(median, found.flow.shape[2:], mode="bilinear", align_corners=True)[0]
 
 
-def find_movers(engine: Engine, found: Match) -> tuple[list[Matte], Tensor] | None:
+@fused
+def _difference(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    difference = (first - second).abs().amax(0)
+    return difference, difference > CHANGE
+
+
+def find_movers(found: Match) -> tuple[list[Matte], Tensor] | None:
     """Their mattes in both frames, and the background's flows: forward, then backward."""
     background, size = _background_flow(found), found.first.grey.shape
     still = background.abs().max() < 0.025
-    aligned = found.second.rgb if still else engine.warp(found.second.rgb, background)
-    difference = (found.first.rgb - aligned).abs_().amax(0)
-    changed = difference > CHANGE
+    aligned = found.second.rgb if still else masks.warped(found.second.rgb, background)
+    difference, changed = _difference(found.first.rgb, aligned)
     x, y = at = masks.places(changed)
     if not _SMALLEST_BLOB <= len(x) < _MOST_CHANGED * changed.numel():
         return None
@@ -254,4 +259,4 @@ def find_movers(engine: Engine, found: Match) -> tuple[list[Matte], Tensor] | No
     second = second._replace(
         at=(second.at + masks.sample_flow(background, second.at, size)).round().long()
     )
-    return [first, second], torch.stack([background, -engine.warp(background, -background)])
+    return [first, second], torch.stack([background, -masks.warped(background, -background)])

@@ -1,13 +1,17 @@
 """Finding captions, logos and game displays: edges that stay while the picture moves past."""
 
+import functools
 from collections.abc import Sequence
 from itertools import permutations
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from slowmo.model.kernels.cpu import fused
 from slowmo.model.slowmonet.blocks import CELL
+from slowmo.model.slowmonet.flow import luma
 from slowmo.render.layers import masks
 from slowmo.render.view import View
 
@@ -21,7 +25,8 @@ _NEAR, _AROUND = 5, 12
 _FEWEST_EDGES, _FEWEST_SWITCHED = 30, 120
 _BOLD = 0.4
 NOISE = 3 / 255
-_TONES = torch.tensor([[0.3, 0.59, 0.11], [0.4, -0.4, 0]])
+_STEPS = torch.tensor([[0, 1, 0], [0, 0, 1]])[:, :, None]
+"""To a pixel itself, the next across and the next down."""
 
 
 class Neighbour(NamedTuple):
@@ -38,34 +43,32 @@ class Neighbour(NamedTuple):
 
 def _gradient(maps: Tensor) -> Tensor:
     """From C x H x W to 2C x H x W."""
-    gradient = maps.new_zeros(2, *maps.shape)
-    torch.sub(maps[..., 1:], maps[..., :-1], out=gradient[0, ..., :-1])
-    torch.sub(maps[:, 1:], maps[:, :-1], out=gradient[1, :, :-1])
-    return gradient.flatten(0, 1)
+    padded = F.pad(maps, (0, 1, 0, 1), "replicate")
+    return torch.cat([padded[:, :-1, 1:] - maps, padded[:, 1:, :-1] - maps])
 
 
 def _tones(rgb: Tensor) -> Tensor:
     """Luma, and red against green: a red bar can be exactly as bright as the grass behind it."""
-    return (_TONES @ rgb.flatten(1)).unflatten(1, rgb.shape[1:])
+    return torch.cat([luma(rgb[None])[0], 0.4 * (rgb[:1] - rgb[1:2])])
 
 
 def _gradient_at(view: View, at: Tensor) -> Tensor:
     """4 x N: as `_gradient` of `_tones`, at some places."""
-    steps = torch.tensor([[0, 1, 0], [0, 0, 1]])[:, :, None]
-    seen = _tones(masks.sample(view.rgb, (at[:, None] + steps).flatten(1), view.grey.shape))
+    seen = _tones(masks.sample(view.rgb, (at[:, None] + _STEPS).flatten(1), view.grey.shape))
     own, right, below = seen.unflatten(1, (3, -1)).unbind(1)
     return torch.cat([right - own, below - own])
 
 
-def still_edges(first: View, second: View) -> Tensor:
-    """Where both frames have a strong gradient, and much the same one."""
-    early, late = _tones(first.rgb), _tones(second.rgb)
+@fused
+def still_edges(first: Tensor, second: Tensor) -> Tensor:
+    """Where two RGB views have a strong gradient, and much the same one."""
+    early, late = _tones(first), _tones(second)
     difference = early - late
-    total, change = (_gradient(each).abs_().sum(0) for each in (early + late, difference))
+    total, change = (_gradient(each).abs().sum(0) for each in (early + late, difference))
     # A thin, opaque line keeps its own value, though its contrast changes with what is behind it.
     # A plain background keeps its value too, but there only one of the frames has the edge.
-    allowed = torch.where(difference[0].abs_() < NOISE, 0.9, STEADY / 2)
-    return (change < allowed.mul_(total)) & (total > 2 * EDGE)
+    allowed = torch.where(difference[0].abs() < NOISE, 0.9, STEADY / 2)
+    return (change < allowed * total) & (total > 2 * EDGE)
 
 
 def _lasting_edges(neighbours: Sequence[Neighbour]) -> Tensor:
@@ -73,20 +76,30 @@ def _lasting_edges(neighbours: Sequence[Neighbour]) -> Tensor:
     runs = [n.still & n.beyond for n in neighbours if n.beyond is not None]
     if len(neighbours) == 2 or not runs:
         runs.append(neighbours[0].still & neighbours[-1].still)
-    return torch.stack(runs).any(0)
+    return functools.reduce(torch.logical_or, runs)
 
 
 def _speed(flow: Tensor) -> Tensor:
     return CELL * flow.square().sum(0).sqrt()
 
 
+@fused
+def _moving(flows: list[Tensor]) -> Tensor:
+    return torch.stack([_speed(flow) for flow in flows]).amin(0) > _MOVING
+
+
+@fused
+def _changed_cells(grey: Tensor, other: Tensor) -> Tensor:
+    return masks.cell_means((grey - other).abs()) > NOISE
+
+
 def _flowing(neighbours: Sequence[Neighbour]) -> tuple[Tensor, Tensor] | None:
     """The lasting edges, and the cells that move and have hardly any of those."""
-    moving = torch.stack([_speed(n.flow) for n in neighbours]).amin(0) > _MOVING
-    if moving.sum() < _NEAR**2:
+    moving = _moving([n.flow for n in neighbours])
+    if moving.count_nonzero() < _NEAR**2:
         return None
     edges = _lasting_edges(neighbours)
-    return edges, moving & (masks.cell_means(edges.float()) < 0.15)
+    return edges, moving & (masks.cell_means(edges) < 0.15)
 
 
 class _Groups:
@@ -117,13 +130,13 @@ class _Groups:
 def _mistreated(view: View, groups: _Groups, neighbour: Neighbour, flowing: Tensor) -> Tensor:
     """By group: whether motion passes it without carrying it along, and the network suffers."""
     at, size, own = groups.at, view.grey.shape, groups.gradient
-    dragged = _speed(neighbour.flow) > _MOVING
+    dragged = _moving([neighbour.flow])
     passing = neighbour.flow.where(dragged, masks.inpaint(neighbour.flow, masks.erode(flowing, 1)))
     step = masks.sample_flow(passing, at, size)
     moved = _gradient_at(neighbour.view, at + step)
     unexplained = (moved - own).abs().sum(0) > 0.6 * own.abs().sum(0)
     # Lettering on a solid panel is safe as it is: the network holds the whole panel still.
-    changed = masks.cell_means((view.grey - neighbour.view.grey).abs_()) > NOISE
+    changed = _changed_cells(view.grey, neighbour.view.grey)
     suffers = (dragged | changed)[at[1] // CELL, at[0] // CELL]
     # An edge that slides along itself, like a wheel's rim, looks still without being so.
     across = (own.unflatten(0, (2, -1)) * step[:, None]).sum(0).norm(dim=0)

@@ -1,20 +1,21 @@
 """The CPU's kernels. They take symbolic tensors, and so run only as parts of traced programs."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
 from slowmo.model import kernels
-from slowmo.model.jit.symbolic import Symbolic
+from slowmo.model.jit.symbolic import TRACE, Symbolic
 from slowmo.model.jit.tracing import Traced, Workspaces
 from slowmo.model.kernels.cpu import compose, convolution, layout, matching, sampling, splines
 from slowmo.model.kernels.cpu import grain as grain_kernels
 from slowmo.model.ops import grain, planes, spline, warp
 from slowmo.model.slowmonet import blocks
 
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 Symbolic.FUNCTIONS.update(
@@ -51,6 +52,22 @@ def traced(
     """The whole function as one program."""
     layers = {layer: partial(kernel, int8=int8) for layer, kernel in LAYERS.items()}
     return Traced(function, partial(kernels.using, STEPS | layers), workspaces)
+
+
+def fused(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a function of CPU tensors as a program whenever it can be. It gets no gradient.
+
+    Each new set of shapes is traced again, so it must be for planes of a frame's size.
+    """
+    program: Callable[..., Result] = traced(function)
+    plain: Callable[..., Result] = function
+
+    @wraps(function)
+    def run(*arguments: Any) -> Result:
+        result = NotImplemented if TRACE.get(None) else program(*arguments)
+        return plain(*arguments) if result is NotImplemented else result
+
+    return run  # type: ignore[return-value]
 
 
 _read_spline = traced(spline.read_spline)

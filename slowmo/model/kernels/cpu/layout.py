@@ -12,7 +12,7 @@ from slowmo.model.jit.program import Plane, allocate
 from slowmo.model.jit.symbolic import Symbolic, launch
 from slowmo.model.jit.vectors import LANES, Value, clamp, loop, shuffled, value, where
 
-_LARGEST_POOL = 4
+_LARGEST_POOL = 16
 """Slices with a longer step would load far more than they use."""
 
 
@@ -49,7 +49,7 @@ def pad(input: Symbolic, pad: Sequence[int], mode: str = "constant", value: Any 
 
 def _pooled(input: Symbolic, side: int, stride: int, combine: Callable[..., Symbolic]) -> Symbolic:
     """Down, and then across."""
-    if side == stride > _LARGEST_POOL:
+    if stride > _LARGEST_POOL:
         raise NotImplementedError("such a large pool")
     height, width = (length - side + 1 for length in input.size)
     rows = functools.reduce(combine, (input[..., n : n + height : stride, :] for n in range(side)))

@@ -16,6 +16,7 @@ from slowmo.model.jit.vectors import (
     loop,
     maximum,
     minimum,
+    where,
 )
 from slowmo.model.kernels.cpu.layout import nearest, padded
 from slowmo.model.ops.warp import resize_flow
@@ -85,13 +86,51 @@ def resize_planes(pictures: Symbolic, size: Sequence[int]) -> Symbolic:
     return Symbolic.of(out, *pictures.shape[:-2])
 
 
+def _tent(pixel: Value, pixels: Value, cells: Value, tap: Value) -> tuple[Value, Value]:
+    """One of the cells that a pixel averages, and its weight, as in Pillow's bilinear filter."""
+    centre, reach = (pixel + 0.5) * (cells / pixels), maximum(cells / pixels, 1.0)
+    cell = maximum(centre - reach + 0.5, 0.0).to(INT) + tap
+    weight = maximum(1 - abs(cell + 0.5 - centre) / reach, 0.0)
+    return minimum(cell, cells - 1), where(cell < cells, weight, 0.0)
+
+
+def _antialiased(source: Array, line: Array, out: Array) -> None:
+    sides = (source.height, out.height), (source.width, out.width)
+    rows, columns = (maximum((2 * cells + pixels - 1) // pixels, 2) for cells, pixels in sides)
+    for y in loop(out.height):
+        total = Variable(0.0)
+        for tap in loop(rows):
+            row, weight = _tent(y, out.height, source.height, tap)
+            total.value += weight
+            for x in across(source.width):
+                so_far = where(tap > 0, line.data[Lanes(x.start)], 0.0)
+                line.data[Lanes(x.start)] = so_far + weight * source[row][x]
+        for x in across(out.width):
+            sums, weights = Variable(0.0, wide=True), Variable(0.0, wide=True)
+            for tap in loop(columns):
+                cells, weight = _tent(x.index, out.width, source.width, tap)
+                sums.value += weight * line.data.runs(cells.lanes(), 1)[0]
+                weights.value += weight
+            out[y][x] = sums.value / (weights.value * total.value)
+
+
 def interpolate(
-    input: Symbolic, size: Any = None, scale_factor: Any = None, mode: str = "nearest", **more: Any
+    input: Symbolic,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    antialias: bool = False,
+    **more: Any,
 ) -> Symbolic:
     size = size or [scale_factor * side for side in input.size]
     if any(more.values()) or mode not in ("nearest", "bilinear"):
         raise NotImplementedError("this interpolation")
-    return nearest(input, size) if mode == "nearest" else resize_planes(input, size)
+    if not antialias:
+        return nearest(input, size) if mode == "nearest" else resize_planes(input, size)
+    out = allocate(input.shape[:2].numel(), size)
+    for plane, target in zip(input.uncast().planes(), out, strict=True):
+        launch(_antialiased, plane, scratch(1, plane.width + LANES), target)
+    return Symbolic.of(out, *input.shape[:2])
 
 
 def _taps(place: Value, size: Value, zeros: bool) -> tuple[Value, Value, Value]:
