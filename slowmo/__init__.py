@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from slowmo.errors import SlowmoError, UsageError
 
 if TYPE_CHECKING:
+    from slowmo.api import interpolate
     from slowmo.evaluation.bench import bench
     from slowmo.export.motion import motion
-    from slowmo.job.interpolate import interpolate
+    from slowmo.job.playback.play import play
     from slowmo.render.interpolator import Interpolator
     from slowmo.training.adapt import adapt
     from slowmo.training.train import train
@@ -22,6 +23,7 @@ __all__ = [
     "bench",
     "interpolate",
     "motion",
+    "play",
     "train",
 ]
 
@@ -30,8 +32,9 @@ _HOMES = {
     "Interpolator": "slowmo.render.interpolator",
     "adapt": "slowmo.training.adapt",
     "bench": "slowmo.evaluation.bench",
-    "interpolate": "slowmo.job.interpolate",
+    "interpolate": "slowmo.api",
     "motion": "slowmo.export.motion",
+    "play": "slowmo.job.playback.play",
     "train": "slowmo.training.train",
 }
 

@@ -16,7 +16,7 @@ LAYERS = [
     {"render"},
     {"job"},
     {"training"},
-    {"evaluation", "export"},
+    {"api", "evaluation", "export", "vapoursynth"},
     {"cli"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
@@ -47,7 +47,11 @@ def test_no_module_imports_from_a_higher_layer():
 
 @pytest.mark.parametrize(
     ("libraries", "owner"),
-    [({"av", "imageio", "tifffile"}, "media"), ({"typer", "rich", "tqdm"}, "cli")],
+    [
+        ({"av", "imageio", "tifffile"}, "media"),
+        ({"typer", "rich", "tqdm"}, "cli"),
+        ({"vapoursynth"}, "vapoursynth"),
+    ],
 )
 def test_each_library_has_one_owner(libraries, owner):
     users = {part_of(path) for path in MODULES for name in imports(path) if name[0] in libraries}
@@ -58,7 +62,8 @@ def test_each_library_has_one_owner(libraries, owner):
     ("statement", "absent"),
     [
         ("import slowmo.cli.app", {"torch", "av", "numpy", "llvmlite"}),
-        ("import slowmo.job.interpolate", {"torch"}),
+        ("from slowmo import interpolate", {"torch"}),
+        ("from slowmo import play", {"torch"}),
         ("from slowmo import Interpolator", {"av"}),
     ],
 )

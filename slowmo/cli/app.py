@@ -20,11 +20,12 @@ from slowmo.cli.doctor import doctor
 from slowmo.cli.help import GroupedHelp
 from slowmo.cli.interpolate import interpolate
 from slowmo.cli.motion import motion
+from slowmo.cli.play import play
 from slowmo.cli.train import train
 from slowmo.errors import SlowmoError, UsageError
 from slowmo.render.memory import share_one_heap
 
-COMMANDS: list[Callable[..., None]] = [interpolate, adapt, bench, train, motion, demo, doctor]
+COMMANDS: list[Callable[..., None]] = [interpolate, play, adapt, bench, train, motion, demo, doctor]
 
 
 class _Notices(logging.Handler):

@@ -11,7 +11,7 @@ import typer
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+FAILED, WRONG_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 Model = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Other weights, such as `adapt` writes.")

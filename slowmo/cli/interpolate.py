@@ -1,12 +1,17 @@
 """`slowmo interpolate`."""
 
 import json
-from typing import Annotated, Any
+import os
+import sys
+from functools import partial
+from typing import Annotated
 
 import typer
 
-from slowmo.cli import common
+from slowmo.cli import common, options
+from slowmo.cli.adapt import adapt_with_progress
 from slowmo.cli.help import grouped
+from slowmo.cli.options import flag, text
 from slowmo.cli.progress import ProgressPrinter
 from slowmo.cli.watchdog import watchdog
 from slowmo.errors import SlowmoError, UsageError
@@ -14,13 +19,7 @@ from slowmo.render.memory import keep_large_blocks_apart
 from slowmo.render.options import Options
 from slowmo.runtime.launcher import launcher_rank
 
-
-def _text(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
-def _flag(name: str, help: str) -> Any:
-    return typer.Option(name, help=help)
+_NOT_OPTIONS = ("inputs", "output", "as_json", "adapt", "adapt_minutes")
 
 
 @watchdog()
@@ -41,72 +40,67 @@ def interpolate(
             "-o",
             metavar="OUT",
             help="Its ending picks the format: .mp4 .mov .mkv .webm .gif .webp .apng .y4m .tif, "
-            "/ for images, or - for y4m. For a batch, a folder.  [default: as IN_2x.mp4]",
+            "/ for images, or - for a pipe. For a batch, a folder.  [default: as IN_2x.mp4]",
         ),
     ] = None,
-    format: Annotated[str | None, _text("ENDING", "The format of a batch's outputs.")] = None,
+    format: Annotated[
+        str | None,
+        text("ENDING", "The format of a batch's outputs, or of a pipe: y4m, or mkv with sound."),
+    ] = None,
     dry_run: Annotated[
-        bool, _flag("--dry-run", "Write nothing; tell the cuts, doubts, time and size.")
+        bool, flag("--dry-run", "Write nothing; tell the cuts, doubts, time and size.")
     ] = False,
-    frame_list: Annotated[str | None, _text("FILE.csv", "List which frames are new.")] = None,
-    skip_existing: Annotated[bool, _flag("--skip-existing", "Pass over finished outputs.")] = False,
+    frame_list: Annotated[str | None, text("FILE.csv", "List which frames are new.")] = None,
+    skip_existing: Annotated[bool, flag("--skip-existing", "Pass over finished outputs.")] = False,
     overwrite: common.Overwrite = False,
     quiet: common.Quiet = False,
-    as_json: Annotated[bool, _flag("--json", "Print a line of JSON for each input.")] = False,
-    factor: Annotated[str | None, _text("N", "N times the frames.  [default: 2]")] = None,
-    fps: Annotated[str | None, _text("R", "The exact output rate: 60, 59.94, 60000/1001.")] = None,
-    slow: Annotated[
-        str | None, _text("S", "S times the duration. Any two of these fix the third.")
-    ] = None,
-    ramp: Annotated[
-        str | None, _text("T=S,...", "Slowness at source times: 0=1,1.5=8,2=1.")
-    ] = None,
-    start: Annotated[
-        str | None, _text("T", "Start here: 2.5, 1:30 or the timecode 01:00:02:12.")
-    ] = None,
+    as_json: Annotated[bool, flag("--json", "Print a line of JSON for each input.")] = False,
+    factor: options.Factor = None,
+    fps: options.Fps = None,
+    slow: options.Slow = None,
+    ramp: options.Ramp = None,
+    start: options.Start = None,
     end: common.End = None,
-    loop: Annotated[bool, _flag("--loop", "Lead the end into the start.")] = False,
-    ends: Annotated[
-        str, _text("auto|hold|trim", "After a shot's last frame; trim ends the output on one.")
-    ] = "auto",
-    cuts: Annotated[
-        str, _text("auto|off|FILE", "Find cuts, morph across them, or read their times.")
-    ] = "auto",
-    duplicates: Annotated[
-        str, _text("auto|keep|replace", "Whether motion replaces repeated frames.")
-    ] = "auto",
-    overlays: Annotated[str, _text("auto|off", "Keep captions and logos whole.")] = "auto",
-    mask: Annotated[str | None, _text("IMAGE", "Keep its white areas still.")] = None,
-    shutter: Annotated[str | None, _text("DEGREES", "Add motion blur; 180 is filmic.")] = None,
+    loop: Annotated[bool, flag("--loop", "Lead the end into the start.")] = False,
+    ends: options.Ends = "auto",
+    cuts: options.Cuts = "auto",
+    duplicates: options.Duplicates = "auto",
+    overlays: options.Overlays = "auto",
+    mask: options.Mask = None,
+    shutter: options.Shutter = None,
     input_fps: common.InputFps = None,
-    times: Annotated[str | None, _text("numbers|exif|FILE", "When each image was taken.")] = None,
-    fields: Annotated[str, _text("KIND", "auto, progressive, interlaced or telecine.")] = "auto",
-    repair: Annotated[str | None, _text("4,10-12", "Rebuild these frames, counted from 0.")] = None,
-    salvage: Annotated[bool, _flag("--salvage", "Accept a damaged input.")] = False,
+    times: options.Times = None,
+    fields: options.Fields = "auto",
+    repair: Annotated[str | None, text("4,10-12", "Rebuild these frames, counted from 0.")] = None,
+    salvage: Annotated[bool, flag("--salvage", "Accept a damaged input.")] = False,
     codec: Annotated[
         str | None,
-        _text("NAME", "h264, hevc, av1, vp9, prores, dnxhr or ffv1; add _nvenc for a GPU's."),
+        text("NAME", "h264, hevc, av1, vp9, prores, dnxhr or ffv1; add _nvenc for a GPU's."),
     ] = None,
     profile: Annotated[
         str | None,
-        _text("NAME", "ProRes: proxy lt standard hq 4444 4444xq. DNxHR: lb sq hq hqx 444."),
+        text("NAME", "ProRes: proxy lt standard hq 4444 4444xq. DNxHR: lb sq hq hqx 444."),
     ] = None,
-    crf: Annotated[float | None, _text("N", "Encoder quality, 0 to 51; lower is better.")] = None,
-    lossless: Annotated[bool, _flag("--lossless", "Keep every value.")] = False,
-    no_audio: Annotated[bool, _flag("--no-audio", "Drop the sound.")] = False,
+    crf: Annotated[float | None, text("N", "Encoder quality, 0 to 51; lower is better.")] = None,
+    lossless: Annotated[bool, flag("--lossless", "Keep every value.")] = False,
+    no_audio: options.NoAudio = False,
     keep_metadata: Annotated[
-        bool, _flag("--keep-metadata", "Carry every tag, the location included.")
+        bool, flag("--keep-metadata", "Carry every tag, the location included.")
     ] = False,
     model: common.Model = None,
+    adapt: Annotated[bool, flag("--adapt", "First fine-tune the model on each input.")] = False,
+    adapt_minutes: Annotated[float | None, text("M", "How long --adapt trains.")] = None,
     quality: common.Quality = "balanced",
-    device: Annotated[str, _text("NAME", "auto, cpu, cuda, or several: cuda:0,cuda:1.")] = "auto",
+    device: Annotated[str, text("NAME", "auto, cpu, cuda, or several: cuda:0,cuda:1.")] = "auto",
     precision: common.Precision = "auto",
-    segment: Annotated[int | None, _text("FRAMES", "Keep a long job in parts this long.")] = None,
+    segment: Annotated[int | None, text("FRAMES", "Keep a long job in parts this long.")] = None,
 ) -> None:
     """Make a video smoother or slower."""
-    keywords = {k: v for k, v in locals().items() if k not in ("inputs", "output", "as_json")}
+    keywords = {k: v for k, v in locals().items() if k not in _NOT_OPTIONS}
     # These load av, which --help does without.
+    from slowmo.job.adapted import Adapter
     from slowmo.job.batch import jobs_for
+    from slowmo.job.failures import PipeClosedError
     from slowmo.job.interpolate import Session
 
     if as_json and output == "-":
@@ -115,14 +109,19 @@ def interpolate(
         quiet, as_json = True, False
     if quality != "best":  # It has too many large blocks to get each anew.
         keep_large_blocks_apart()
-    options = Options.parse(**keywords)
-    jobs = jobs_for(inputs, output, options)
-    session = Session(options, jobs)
+    parsed = Options.parse(**keywords)
+    jobs = jobs_for(inputs, output, parsed)
+    adapter = Adapter.parse(partial(adapt_with_progress, quiet=quiet), adapt, adapt_minutes)
+    session = Session(parsed, jobs, adapter)
     failed = False
     for job in jobs:
         try:
             with ProgressPrinter(quiet) as printer:
                 report = session.run(job, printer)
+        except PipeClosedError:
+            # Or Python would complain of what it can't flush on the way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(common.PIPE_CLOSED) from None
         except SlowmoError as error:
             if as_json:
                 typer.echo(json.dumps({"input": job.name, "error": str(error)}))

@@ -15,7 +15,7 @@ from slowmo.media.inputs import open_clip
 from slowmo.media.read.folders import walk
 from slowmo.media.read.images import IMAGE_SUFFIXES
 from slowmo.media.read.order import in_natural_order
-from slowmo.media.write.destination import ENDINGS, FOLDER, Destination
+from slowmo.media.write.destination import ENDINGS, FOLDER, PIPED_KINDS, Destination
 from slowmo.paths import Location
 from slowmo.render.options import Options
 from slowmo.runtime.launcher import launcher_rank
@@ -33,6 +33,8 @@ class Job(NamedTuple):
     folder: Location | None = None
     """Without `output`, the result gets its default name, in this folder or beside the input."""
     in_batch: bool = False
+    piped_kind: str = ".y4m"
+    """The format, if `output` is standard output."""
 
     @property
     def name(self) -> str:
@@ -122,12 +124,17 @@ def _single(source: Source, output: Location | None, ending: str | None) -> Job:
         return Job(source, output)
     if destination.kind == FOLDER:
         return Job(source, folder=output)
+    if destination.path is None and ending in PIPED_KINDS:
+        return Job(source, output, piped_kind=ending)
     if destination.path is None:
-        raise UsageError(f"Standard output carries only y4m: write a {ending} file instead.")
+        raise UsageError("Standard output carries only y4m and mkv: give one of those, or a file.")
     raise UsageError(f"--format contradicts the ending of {output}: give only one of them.")
 
 
-def jobs_for(inputs: Sequence[Location], output: Location | None, options: Options) -> list[Job]:
+def jobs_for(
+    given: Location | Sequence[Location], output: Location | None, options: Options
+) -> list[Job]:
+    inputs = [given] if isinstance(given, str | os.PathLike) else given
     names = [os.path.expanduser(name) for name in inputs]
     ending = None if options.format is None else format_ending(options.format)
     if not names:

@@ -9,12 +9,13 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from slowmo.frame import Frame
-from slowmo.job.interpolate import interpolate
+from slowmo.job.interpolate import run_jobs
 from slowmo.job.sample import Sample
 from slowmo.media.inputs import open_clip
 from slowmo.media.write.destination import Destination
 from slowmo.media.writers import save
 from slowmo.paths import Location
+from slowmo.render.options import Options
 
 SLOWNESS = 8
 
@@ -37,7 +38,7 @@ def demo(output: Location, device: str = "auto", overwrite: bool = False) -> Non
     with tempfile.TemporaryDirectory(prefix="slowmo-") as folder:
         before, after = Path(folder, "before.mkv"), Path(folder, "after.mkv")
         save(before, sample, sample.info, sample.rate, lossless=True)
-        interpolate(before, after, slow=SLOWNESS, lossless=True, device=device)
+        run_jobs(before, after, Options.parse(slow=SLOWNESS, lossless=True, device=device))
         with open_clip(before) as source, open_clip(after) as slowed:
             info = replace(sample.info, width=2 * sample.info.width)
             save(output, _side_by_side(source, slowed), info, sample.rate, overwrite=overwrite)

@@ -10,6 +10,10 @@ from slowmo.media.write.destination import Destination
 from slowmo.media.writers import EncodingError
 
 
+class PipeClosedError(SlowmoError):
+    """The reader of the output wants no more, as when a player is closed."""
+
+
 def check_readable(path: Path) -> None:
     try:
         path.stat()
@@ -44,7 +48,7 @@ def explained(destination: Destination, inputs: Sequence[Path] = ()) -> Iterator
             f"Memory ran out while making {destination}: try --quality fast or another --device."
         ) from error
     except BrokenPipeError:
-        raise SlowmoError("The reader of the output stopped early: check its messages.") from None
+        raise PipeClosedError("The reader of the output stopped early.") from None
     except (OSError, EncodingError) as error:
         advice = "check its folder and the free space"
         if not isinstance(error, OSError):

@@ -1,6 +1,5 @@
 """The `interpolate` job: from an input file to an output file."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from slowmo.errors import UsageError
+from slowmo.job.adapted import Adapter, adapted
 from slowmo.job.batch import Job, jobs_for
 from slowmo.job.default_output import default_plan
 from slowmo.job.failures import check_readable, explained
@@ -35,9 +35,11 @@ def _is_finished(destination: Destination) -> bool:
 class Session:
     """Runs jobs that share their options, loading the model once and only when it is needed."""
 
-    def __init__(self, options: Options, jobs: Sequence[Job]) -> None:
+    def __init__(
+        self, options: Options, jobs: Sequence[Job], adapter: Adapter | None = None
+    ) -> None:
         """No output will replace an input of the `jobs`, or another of this session's outputs."""
-        self.options = options
+        self.options, self._adapter = options, adapter
         self._protected = [*options.input_files, *(user_path(job.name) for job in jobs)]
         self._engine: Engine | None = None
 
@@ -46,7 +48,7 @@ class Session:
         from_stdin = job.source == "-"
         protected = [Path("/dev/stdin") if from_stdin else path, *self._protected]
         may_exist = options.overwrite or options.skip_existing
-        destination = None if job.output is None else Destination.parse(job.output)
+        destination = None if job.output is None else Destination.parse(job.output, job.piped_kind)
         if destination is not None:
             destination.check(may_exist, protected)
         elif from_stdin:
@@ -56,7 +58,7 @@ class Session:
         piped = from_stdin or path.is_fifo() or str(job.output) == "-"
         if piped and launcher_rank() is not None:
             raise UsageError("torchrun's workers can't share a pipe: give them files.")
-        with open_source(job.source, options) as clip:
+        with open_source(job.source, options, self._adapter is not None) as clip:
             check_input_fps(clip, options.input_fps)
             if destination is None:
                 plan = default_plan(clip, options, path, job.folder)
@@ -89,25 +91,24 @@ class Session:
         from slowmo.job.runner import JobRunner, load_engine
 
         self._engine = self._engine or load_engine(self.options, self.options.devices)
-        if self.options.dry_run:
-            return forecast(plan, self._engine, observer, began)
-        return JobRunner(source, plan, self._engine, protected, observer).run(not piped)
+        with adapted(self._adapter, source, plan, piped) as plan:
+            options, engine = plan.options, self._engine
+            if options.model != self.options.model:
+                engine = load_engine(options, options.devices)
+            if options.dry_run:
+                return forecast(plan, engine, observer, began)
+            return JobRunner(source, plan, engine, protected, observer).run(not piped)
 
 
-def interpolate(
+def run_jobs(
     source: Location | Sequence[Location],
-    output: Location | None = None,
-    *,
+    output: Location | None,
+    options: Options,
     observer: Observer | None = None,
-    **options: Any,
+    adapter: Adapter | None = None,
 ) -> Any:
-    """Make `source` smoother or slower. The options are the command's, as keywords.
-
-    Returns a `Report`, or for a batch a list of them.
-    """
-    parsed = Options.parse(**options)
-    inputs = [source] if isinstance(source, str | os.PathLike) else source
-    jobs = jobs_for(inputs, output, parsed)
-    session = Session(parsed, jobs)
+    """A `Report`, or for a batch a list of them."""
+    jobs = jobs_for(source, output, options)
+    session = Session(options, jobs, adapter)
     reports = [session.run(job, observer) for job in jobs]
     return reports if jobs[0].in_batch else reports[0]

@@ -1,5 +1,6 @@
 """All that is settled about a job before its first frame is made."""
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -75,8 +76,18 @@ class Plan:
         )
 
 
-def open_source(source: Source, options: Options) -> AbstractContextManager[Clip]:
-    rereadable = options.loop or options.dry_run or bool(options.repair)
+def parse_only(known: Collection[str], options: dict[str, Any], function: str) -> Options:
+    """For a function that takes only some of `interpolate`'s options."""
+    for name in options:
+        if name not in known:
+            raise UsageError(f"{function} has no option '{name}': it takes {', '.join(known)}.")
+    return Options.parse(**options)
+
+
+def open_source(
+    source: Source, options: Options, rereadable: bool = False
+) -> AbstractContextManager[Clip]:
+    rereadable |= options.loop or options.dry_run or bool(options.repair)
     fields, times = options.fields, options.times
     return open_clip(
         source, options.input_fps, options.salvage, rereadable, fields=fields, times=times
@@ -131,6 +142,7 @@ def make_plan(clip: Clip, options: Options, destination: Destination) -> Plan:
         options.lossless,
         profile=options.profile,
         keep_metadata=options.keep_metadata,
+        piped=destination.path is None,
     )
     encoding = choose_encoding(request, clip.info, clip.codec)
     notes = _notes(clip, options, schedule, encoding)
@@ -158,5 +170,5 @@ def make_plan(clip: Clip, options: Options, destination: Destination) -> Plan:
 def is_measured(clip: Clip) -> bool:
     """Data from an instrument, in which a small change may be the very thing that is studied."""
     form = clip.info.form
-    tiff = clip.files[0].suffix.lower() in (".tif", ".tiff")
+    tiff = any(path.suffix.lower() in (".tif", ".tiff") for path in clip.files[:1])
     return tiff or form.bits == 32 or (form.family == "grey" and form.bits > 8)

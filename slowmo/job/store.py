@@ -17,7 +17,7 @@ from slowmo.errors import SlowmoError
 from slowmo.media.write.destination import STAGE_PREFIX, STAGE_SUFFIX, flush_to_disk, stage_name
 
 _LONGEST_NAME_BYTES = 200
-_FINISHED = re.compile(r"[0-9a-f]{32}-\d{9,}\.(segment|json)")
+_FINISHED = re.compile(r"[0-9a-f]{32}(-\d{9,}\.(segment|json)|\.safetensors)")
 _UNFINISHED = re.compile(rf"{re.escape(STAGE_PREFIX)}\w{{8}}{re.escape(STAGE_SUFFIX)}")
 
 
@@ -33,6 +33,16 @@ def folder_for(output: Path) -> Path:
     return final.with_name(f"{STAGE_PREFIX}{label}.work")
 
 
+def draft_in(folder: Path) -> Path:
+    """A name of its own, so that not even a worker that outlived its run can clash."""
+    return folder / stage_name()
+
+
+def publish(draft: Path, path: Path) -> None:
+    flush_to_disk(draft)
+    draft.replace(path)
+
+
 def _remove(folder: Path, ours: re.Pattern[str]) -> None:
     for path in list(folder.iterdir()):
         if not ours.fullmatch(path.name):
@@ -44,8 +54,8 @@ def _remove(folder: Path, ours: re.Pattern[str]) -> None:
 
 
 @contextmanager
-def claimed(output: Path) -> Iterator[Path]:
-    """The folder, for this run alone. Finished segments outlast a failure, and nothing else."""
+def claimed(output: Path, finishes: bool = True) -> Iterator[Path]:
+    """The folder, for this run alone. Finished work stays until a block `finishes` the job."""
     folder = folder_for(output)
     # The system drops this lock with the process, so a crash never leaves it held.
     lock = FileLock(folder / "lock", blocking=False)
@@ -54,7 +64,8 @@ def claimed(output: Path) -> Iterator[Path]:
         lock.acquire()
         _remove(folder, _UNFINISHED)
         yield folder
-        _remove(folder, _FINISHED)
+        if finishes:
+            _remove(folder, _FINISHED)
     except Timeout:
         raise SlowmoError(
             f"Another slowmo is making {output}: wait for it, or choose another output."
@@ -87,18 +98,13 @@ class SegmentStore:
         return self.path(segment).with_suffix(".json")
 
     def draft(self) -> Path:
-        """A name of its own, so that not even a worker that outlived its run can clash."""
-        return self.folder / stage_name()
-
-    def _publish(self, draft: Path, path: Path) -> None:
-        flush_to_disk(draft)
-        draft.replace(path)
+        return draft_in(self.folder)
 
     def keep(self, segment: range, draft: Path, found: dict[str, Any]) -> None:
         record = self.draft()
         record.write_text(json.dumps({**found, "sha256": digest_of(draft)}))
-        self._publish(draft, self.path(segment))
-        self._publish(record, self._record_path(segment))
+        publish(draft, self.path(segment))
+        publish(record, self._record_path(segment))
 
     def record(self, segment: range) -> dict[str, Any]:
         return dict(json.loads(self._record_path(segment).read_bytes()))

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from fractions import Fraction
 
@@ -18,7 +18,7 @@ from slowmo.media.writers import Writer
 from slowmo.model.engine import Engine
 from slowmo.render.loop import Loop
 from slowmo.render.repair import WithGaps
-from slowmo.render.shots import CONTEXT_FRAMES, Findings
+from slowmo.render.shots import CONTEXT_FRAMES, Analysis, Findings
 from slowmo.render.stream import render
 from slowmo.runtime.concurrency import read_ahead, write_behind
 
@@ -36,13 +36,23 @@ def _analysis_rate(plan: Plan) -> Fraction:
     )
 
 
+def analysis_for(plan: Plan) -> Analysis:
+    analysis = plan.options.analysis(_analysis_rate(plan), is_measured(plan.clip))
+    return replace(analysis, mask=plan.mask)
+
+
 @contextmanager
 def output_frames(
-    plan: Plan, engine: Engine, findings: Findings, first: int = 0, stop: int | None = None
+    plan: Plan,
+    engine: Engine,
+    findings: Findings,
+    first: int = 0,
+    stop: int | None = None,
+    reading: Callable[[Iterator[Frame]], AbstractContextManager[Iterator[Frame]]] = read_ahead,
 ) -> Iterator[Iterator[Frame]]:
     """The output frames numbered from `first` up to `stop`, decoding only what they need."""
     clip, schedule, options = plan.clip, plan.schedule, plan.options
-    analysis = replace(options.analysis(_analysis_rate(plan), is_measured(clip)), mask=plan.mask)
+    analysis = analysis_for(plan)
     if plan.gaps:
         clip = WithGaps(clip, plan.gaps)
     source: Clip | Loop = clip
@@ -50,7 +60,7 @@ def output_frames(
         source = Loop(clip, schedule.time_map.start, schedule.end)
         analysis = replace(analysis, loop_points=source.loop_points)
     since = clip.rewind(schedule.moments(first)[0], CONTEXT_FRAMES)
-    with read_ahead(source.frames(since)) as frames:
+    with reading(source.frames(since)) as frames:
         yield render(engine, frames, schedule, analysis, findings, first, stop)
 
 

@@ -86,6 +86,8 @@ class Clip(ABC):
     """The container's time at the clip's time 0."""
     audio_end: Fraction | None = None
     """Set only where the audio goes on well after the video."""
+    indexed = True
+    """If not, the clip is being played, and nothing should read its file far ahead."""
     salvage = False
     damage: str | None = None
     """What was wrong with a salvaged clip, as far as it has been read."""

@@ -19,6 +19,7 @@ from slowmo.media.read.exif import ICC_PROFILE
 from slowmo.media.read.fields import check_fields
 from slowmo.media.read.pipe import PipedClip
 from slowmo.media.read.times import ImageSequence, Times
+from slowmo.media.read.unindexed import UnindexedClip, stated_duration
 from slowmo.media.read.video import VideoClip
 from slowmo.media.write import y4m
 from slowmo.paths import Location
@@ -37,10 +38,12 @@ def open_clip(
     *,
     fields: str = "auto",
     times: Times = None,
+    indexed: bool = True,
 ) -> Iterator[Clip]:
     """Open a video, an animated image, a folder or list of images, a TIFF stack, or `-` for a pipe.
 
     Piped y4m streams, unless `rereadable` is set; any other pipe is first stored in a file.
+    Unless `indexed`, a long video may be opened from its first seconds, and is then salvaged.
     """
     check_fields(fields)
     files = [source] if isinstance(source, str | os.PathLike) else list(source)
@@ -50,7 +53,7 @@ def open_clip(
     with ExitStack() as cleanup:
         if len(files) > 1:
             listed = images.ImageFiles(_checked_images(files), name, image_rate, salvage)
-            yield _with_levels(_timed(listed, fields, times))
+            yield with_levels(_timed(listed, fields, times))
             return
         if name == "-" or path.is_fifo():
             if name == "-":
@@ -65,9 +68,12 @@ def open_clip(
             with path.open("wb") as copy:
                 copy.write(head)
                 shutil.copyfileobj(pipe, copy)
-        yield _with_levels(
-            _timed(_open_path(path, name, image_rate, salvage, fields), fields, times)
-        )
+        clip: Clip
+        if not indexed and path.is_file() and (duration := stated_duration(path, name)):
+            clip = UnindexedClip(path, name, fields, duration)
+        else:
+            clip = _open_path(path, name, image_rate, salvage, fields)
+        yield with_levels(_timed(clip, fields, times))
 
 
 def _checked_images(files: Sequence[Location]) -> list[Path]:
@@ -116,7 +122,7 @@ def _open_path(path: Path, name: str, image_rate: Fraction, salvage: bool, field
     return clip
 
 
-def _with_levels(clip: Clip) -> Clip:
+def with_levels(clip: Clip) -> Clip:
     """Deep grey and RGB data often fill little of their scale, or exceed it."""
     form = clip.info.form
     if form.bits > (12 if form.family == "yuv" else 8) and clip.duration:

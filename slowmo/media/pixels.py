@@ -138,6 +138,20 @@ class Converter:
         return tuple(plane_views(self(frame), self.form))
 
 
+class Resizer:
+    """Brings frames of up to 16 bits to one size, quickly. Use each from one thread."""
+
+    def __init__(self, form: PixelFormat, width: int, height: int) -> None:
+        self._form, self._size, self._scaler = form, (width, height), VideoReformatter()
+
+    def __call__(self, frame: Frame) -> Frame:
+        if (frame.width, frame.height) == self._size:
+            return frame
+        method = Interpolation.BICUBIC
+        resized = self._scaler.reformat(to_av(frame), *self._size, interpolation=method, threads=1)
+        return frame.with_planes(plane_views(resized, self._form))
+
+
 def to_av(frame: Frame) -> av.VideoFrame:
     """A fresh, tagged copy of a frame for FFmpeg."""
     form, planes = frame.form, frame.planes

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".gif": "gif"}
 _PROGRESSIVE = 1
 _MOST_GIF_REPEATS = 65535
+_BUFFER = 1 << 20
 
 EncodingError = av.FFmpegError
 """What a writer raises, besides `OSError`, when FFmpeg refuses something."""
@@ -215,16 +216,36 @@ class TiffWriter(Writer):
         self._file.finish(self.count)
 
 
+class _Pipe:
+    """Hands on each write at once, and hides that a redirected output might seek."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def write(self, data: bytes) -> int:
+        self._file.write(data)
+        self._file.flush()
+        return len(data)
+
+
 @contextmanager
-def open_output(path: Path | None, encoding: Encoding) -> Iterator[av.container.OutputContainer]:
-    """`path` None writes to memory, and drops the result."""
+def open_output(
+    path: Path | BinaryIO | None, encoding: Encoding
+) -> Iterator[av.container.OutputContainer]:
+    """`path` may be a pipe. None writes to memory, and drops the result."""
     kind, plays, options = encoding.kind, encoding.info.plays, {}
     if path and kind in (".mp4", ".mov"):
         options["movflags"] = "+faststart" + "+use_metadata_tags" * encoding.keep_metadata
     if kind == ".gif" and plays:  # A GIF counts the repeats after its first play; -1 is none.
         options["loop"] = str(min(plays - 1, _MOST_GIF_REPEATS) or -1)
-    target = str(path.absolute()) if path else io.BytesIO()
-    output = av.open(target, "w", _MUXERS[kind], container_options=options)
+    target: Any = io.BytesIO()
+    if isinstance(path, Path):
+        target = str(path.absolute())
+    elif path:
+        # Packets come in order. By default, ten seconds of them would wait for the next subtitle.
+        target, options["max_interleave_delta"] = _Pipe(path), "1"
+        options["strict"] = "unofficial"  # For the tags of deep and 4:4:4 raw video.
+    output = av.open(target, "w", _MUXERS[kind], container_options=options, buffer_size=_BUFFER)
     try:
         yield output
     except BaseException:
@@ -242,14 +263,24 @@ def open_writer(
     rate: Fraction,
     track_options: TrackOptions | None = None,
     frame_count: int | None = None,
+    pipe: BinaryIO | None = None,
 ) -> Iterator[Writer]:
-    """`path` None is standard output. Without `track_options`, only the video is written."""
+    """`path` None writes to `pipe`, which by default is standard output.
+
+    Without `track_options`, only the video is written.
+    """
     with ExitStack() as cleanup:
         writer: Writer
         output = None
-        if path is None or encoding.kind == ".y4m":
-            stream = sys.stdout.buffer if path is None else cleanup.enter_context(path.open("wb"))
+        if encoding.kind == ".y4m":
+            stream = cleanup.enter_context(path.open("wb")) if path else pipe or sys.stdout.buffer
             writer = Y4mWriter(stream, source, encoding, rate)
+        elif path is None:
+            output = cleanup.enter_context(open_output(pipe or sys.stdout.buffer, encoding))
+            if frame_count:  # The muxer can't go back to fill it in.
+                minutes, seconds = divmod(float(frame_count / rate), 60)
+                output.metadata["DURATION"] = f"{minutes // 60:.0f}:{minutes % 60:.0f}:{seconds:f}"
+            writer = VideoWriter(output, source, encoding, rate)
         elif encoding.kind == FOLDER:
             writer = FolderWriter(path, source, encoding)
         elif encoding.kind == ".tif":

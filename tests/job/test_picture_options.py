@@ -156,7 +156,7 @@ def test_repair_counts_the_frames_of_a_variable_rate(here):
         ("--frame-list out/list.csv -o out/", "beside"),
         ("--format avi", "--format takes"),
         ("--format mkv -o out.mp4", "contradicts"),
-        ("--format mkv -o -", "only y4m"),
+        ("--format mp4 -o -", "only y4m and mkv"),
         ("--skip-existing --overwrite", "only one"),
         ("--start 00:00:00:99", "timecode"),
         ("--start 00:00:00:02 --end 0.04", "must come after"),

@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -53,6 +54,17 @@ def open_container(source: Path | BinaryIO, name: str) -> InputContainer:
 def fraction(value: Any) -> Fraction:
     """One of av's rationals; unset is 0."""
     return Fraction(value.numerator, value.denominator) if value else Fraction(0)
+
+
+def can_seek(container: InputContainer) -> bool:
+    """Whether every packet has its own time, which is the same however it was reached."""
+    return container.format.name.split(",")[0] in ("mov", "matroska")
+
+
+def seek(container: InputContainer, time: Fraction) -> None:
+    """To a keyframe at or before this time on the container's clock, if there is one."""
+    with suppress(av.FFmpegError):
+        container.seek(int(time * av.time_base))
 
 
 def _demuxed(

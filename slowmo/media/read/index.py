@@ -40,7 +40,10 @@ class Index:
         self.cut_short = True
 
 
-def scan(container: InputContainer, stream: av.VideoStream, file_size: int) -> Index:
+def scan(
+    container: InputContainer, stream: av.VideoStream, file_size: int, seconds: int | None = None
+) -> Index:
+    """With `seconds`, only about that much of the opening."""
     index = Index()
     kind = container.format.name.split(",")[0]
     end_pts: dict[Stream, int] = {}
@@ -60,6 +63,11 @@ def scan(container: InputContainer, stream: av.VideoStream, file_size: int) -> I
         index.has_pts &= packet.pts is not None and kind != "avi"
         # AVI has no times to show frames at, and marks a dropped one by a gap in decoding order.
         pts = (packet.dts if kind == "avi" else packet.pts) or 0
+        # Only where no later packet is shown earlier, or the last pts would have gaps.
+        leads = latest is not None and pts > latest and len(index.pts) > 1
+        if seconds and leads and (pts - index.pts[0]) * fraction(stream.time_base) > seconds:
+            index.pts = array("q", sorted(index.pts))
+            return index
         if packet.is_keyframe:
             index.keyframes.append(Keyframe(pts, number, packet.pos))
         if not packet.is_discard:

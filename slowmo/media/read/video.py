@@ -24,7 +24,7 @@ from slowmo.media.read.crop import Crop, crop_of
 from slowmo.media.read.deinterlace import Timed
 from slowmo.media.read.demux import fraction, open_container, packets
 from slowmo.media.read.fields import TELECINE_NOTE, choose_scan_type
-from slowmo.media.read.index import Keyframe, scan
+from slowmo.media.read.index import Index, Keyframe, scan
 from slowmo.media.read.sidedata import stream_info
 from slowmo.media.read.structure import find_damage
 from slowmo.media.read.telecine import CYCLE, FILM_FRAMES, film_clock
@@ -84,7 +84,7 @@ class VideoClip(Clip):
     def __init__(self, path: Path, name: str, salvage: bool = False, fields: str = "auto") -> None:
         self.container, self.name, self.salvage = path, name, salvage
         self._path = path
-        if damage := find_damage(path):
+        if damage := self._find_damage():
             self.note_damage(damage)
         try:
             container = open_container(path, name)
@@ -103,7 +103,7 @@ class VideoClip(Clip):
             flagged_interlaced = context.field_order in _INTERLACED_FIELD_ORDERS
             crop, is_animation = crop_of(stream), container.format.name in ("gif", "apng")
             timecode = _timecode([stream, container, *container.streams.data])
-            self._index = scan(container, stream, path.stat().st_size)
+            self._index = self._scan(container, stream)
         if self._index.cut_short:
             self.note_damage(ENDS_EARLY)
         with closing(self._decoded(None, self.note_damage)) as decoded:
@@ -127,6 +127,12 @@ class VideoClip(Clip):
         self.timecode = timecode and converted(timecode, rate, -self._lead, rate)
         if self.codec == "gif" and all(frame.planes[-1].min() == 255 for frame in self):
             self.info = replace(self.info, form=replace(self.info.form, alpha=False))
+
+    def _find_damage(self) -> str | None:
+        return find_damage(self._path)
+
+    def _scan(self, container: InputContainer, stream: av.VideoStream) -> Index:
+        return scan(container, stream, self._path.stat().st_size)
 
     def _read_clock(
         self, first: av.VideoFrame, time_base: Fraction, claimed_rate: Fraction

@@ -1,7 +1,7 @@
 """Everything in a file besides the video: audio, subtitles, chapters, fonts and tags."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,12 +12,11 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Disposition
 
 from slowmo.media.clip import Clip
-from slowmo.media.read.demux import fraction, open_container, packets
+from slowmo.media.read.demux import can_seek, fraction, open_container, packets, seek
 from slowmo.media.timecode import converted
 from slowmo.media.tracks import audio, layouts, subtitles
 from slowmo.media.tracks.tags import dropped_tags, kept_tags, printable
-from slowmo.media.write.codecs import CODECS
-from slowmo.media.write.encoding import Encoding
+from slowmo.media.write.encoding import RAW, Encoding
 from slowmo.timeline import Schedule
 
 # FFmpeg writes a language to MOV only under the one of its codes that it lists.
@@ -30,6 +29,13 @@ _MOV_LANGUAGES = {
 _CHAPTER_TIME_BASE = Fraction(1, 1000)
 _MOST_TIMECODE_FPS = 255
 """A timecode track holds its rate in one byte."""
+_SOUND_LEAD_SECONDS, _CUE_LEAD_SECONDS = 10, 30
+"""How long before a late start its sound and its subtitles are read from."""
+_CUE_LOOKAHEAD_SECONDS = 5
+
+_Timed = tuple[Fraction, av.Packet | None]
+"""An output time, and what to write then. None only says that nothing comes earlier."""
+_Rewrite = Callable[[Iterator[av.Packet]], Iterator[av.Packet]]
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,9 @@ class Tracks:
         """With no `output`, this only finds what will be lost. `cleanup` closes the readers."""
         self.losses: list[str] = []
         self._options, self._kind, self._cleanup = options, encoding.kind, cleanup
-        self._for_editing = encoding.is_video and bool(CODECS[encoding.codec].profiles)
+        self._for_editing = encoding.for_editing
+        self._is_raw = encoding.codec == RAW
+        self._subtitles: dict[int, tuple[Any, _Rewrite]] = {}
         self._clip, self._schedule = options.clip, options.schedule
         self._output: Any = output if encoding.is_video else None
         stack, time_map = encoding.info.stack, options.schedule.time_map
@@ -80,7 +88,7 @@ class Tracks:
             self.losses.append("the frame interval, which a ramp makes uneven")
         feeds = self._add_all() if options.clip.container else []
         self._feed = heapq.merge(*feeds, key=lambda timed: timed[0])
-        self._waiting: tuple[Fraction, av.Packet] | None = None
+        self._waiting: _Timed | None = None
 
     def write_until(self, output_time: Fraction | None) -> None:
         """None writes all that is left."""
@@ -89,7 +97,8 @@ class Tracks:
                 self._waiting = timed
                 return
             self._waiting = None
-            self._output.mux(timed[1])
+            if timed[1] is not None:
+                self._output.mux(timed[1])
 
     def _open(self) -> InputContainer:
         assert self._clip.container is not None
@@ -100,7 +109,7 @@ class Tracks:
         assert self._schedule.end is not None
         return self._schedule.frames_until(self._schedule.end) / self._schedule.rate
 
-    def _add_all(self) -> list[Iterator[tuple[Fraction, av.Packet]]]:
+    def _add_all(self) -> list[Iterator[_Timed]]:
         source = self._open()
         video = source.streams[self._clip.track]
         if source.metadata.get("major_brand") == "avis":
@@ -135,6 +144,8 @@ class Tracks:
             self._add_chapters(chapters)
         elif chapters:
             self.losses.append("the chapters")
+        if self._subtitles:
+            feeds.append(self._cues_in_step())
         self._add_timecode()
         self.losses += dropped_tags(tags, self._output is not None, self._options.keep_metadata)
         return feeds
@@ -160,10 +171,15 @@ class Tracks:
             return self._add_audio(stream)
         return self._add_subtitles(stream) if stream.type == "subtitle" else None
 
-    def _packets(self, stream: Any) -> Iterator[av.Packet]:
-        """Each track has its own reader, so that none is buffered while another catches up."""
-        source = self._open()
-        return packets(source, [source.streams[stream.index]])
+    def _packets(self, *indices: int, lead: int | None = None) -> Iterator[av.Packet]:
+        """Each call has its own reader, so that no track is buffered while another catches up.
+
+        With `lead`, packets more than that many seconds before the start may be left out.
+        """
+        source, start = self._open(), self._schedule.time_map.start
+        if lead is not None and start > lead and can_seek(source):
+            seek(source, self._clip.origin + start - lead)
+        return packets(source, [source.streams[index] for index in indices])
 
     def _copy_of(self, stream: Any) -> Any:
         return self._output.add_stream_from_template(stream, opaque=True)
@@ -177,9 +193,11 @@ class Tracks:
         codec, kind, lossless = _codec_name(stream), self._kind, self._options.lossless
         is_pcm = codec.startswith("pcm_")
         if unchanged and codec in audio.COPIED_CODECS[kind] and (is_pcm or not self._for_editing):
-            if kind not in audio.PACKED_KINDS or not audio.has_gaps(self._packets(stream)):
+            if kind not in audio.PACKED_KINDS or not audio.has_gaps(self._packets(stream.index)):
                 self._note_positions(stream, context.layout.name, codec)
-                return self._copy_of(stream), audio.copy_audio(self._packets(stream), clip.origin)
+                return self._copy_of(stream), audio.copy_audio(
+                    self._packets(stream.index), clip.origin
+                )
             lossless |= not context.codec.lossy  # Filling its gaps should cost it nothing.
         if not 0 < context.channels <= layouts.MOST_CHANNELS:
             return None
@@ -188,11 +206,11 @@ class Tracks:
             duration = time_map.output_time(clip.audio_end)
         wants_pcm = self._for_editing or (is_pcm and kind == ".mov")
         pcm = layouts.pcm_at_depth(context) if wants_pcm else None
-        lossless |= is_pcm and kind == ".mkv"
+        lossless |= (is_pcm and kind == ".mkv") or self._is_raw  # FLAC is also quicker than AAC.
         encoding = layouts.choose_audio_encoding(context.layout, codec, kind, lossless, pcm)
         self._note_positions(stream, encoding.layout, encoding.encoder)
         encoder = audio.add_audio_encoder(self._output, encoding, context.sample_rate)
-        source = self._packets(stream)
+        source = self._packets(stream.index, lead=_SOUND_LEAD_SECONDS)
         return encoder, audio.retime_audio(source, clip.origin, time_map, duration, encoder)
 
     def _note_positions(self, stream: Any, written: str, codec: str) -> None:
@@ -205,15 +223,36 @@ class Tracks:
 
     def _add_subtitles(self, stream: Any) -> tuple[Any, Iterator[av.Packet]] | None:
         codec = _codec_name(stream)
-        if codec in subtitles.COPIED_CODECS[self._kind]:
-            target, cues = self._copy_of(stream), self._packets(stream)
+        if copied := codec in subtitles.COPIED_CODECS[self._kind]:
+            target = self._copy_of(stream)
         elif codec in subtitles.TEXT_CODECS:
             target = subtitles.add_text_encoder(self._output, stream, self._kind)
-            cues = subtitles.rewrite_text(self._packets(stream), target)
         else:
             return None
-        origin, time_map = self._clip.origin, self._schedule.time_map
-        return target, subtitles.retime_cues(cues, origin, time_map, self._duration)
+        origin, time_map, duration = self._clip.origin, self._schedule.time_map, self._duration
+
+        def rewrite(source: Iterator[av.Packet]) -> Iterator[av.Packet]:
+            cues = source if copied else subtitles.rewrite_text(source, target)
+            return subtitles.retime_cues(cues, origin, time_map, duration)
+
+        if self._clip.indexed:
+            return target, rewrite(self._packets(stream.index))
+        self._subtitles[stream.index] = target, rewrite
+        return target, iter(())
+
+    def _cues_in_step(self) -> Iterator[_Timed]:
+        """Read beside the video, since a track's next cue may be gigabytes further on."""
+        clip, schedule = self._clip, self._schedule
+        for packet in self._packets(clip.track, *self._subtitles, lead=_CUE_LEAD_SECONDS):
+            if packet.stream_index != clip.track:
+                target, rewrite = self._subtitles[packet.stream_index]
+                yield from _addressed(rewrite(iter([packet])), target)
+            elif packet.pts is not None:
+                time = packet.pts * fraction(packet.time_base) - clip.origin
+                time -= _CUE_LOOKAHEAD_SECONDS
+                if schedule.end is not None and time > schedule.end:
+                    return
+                yield schedule.time_map.output_time(time), None
 
     def _add_chapters(self, chapters: list[Any]) -> None:
         origin, time_map = self._clip.origin, self._schedule.time_map
@@ -234,7 +273,7 @@ class Tracks:
         self._output.set_chapters(retimed)
 
 
-def _addressed(feed: Iterator[av.Packet], target: Any) -> Iterator[tuple[Fraction, av.Packet]]:
+def _addressed(feed: Iterator[av.Packet], target: Any) -> Iterator[_Timed]:
     for packet in feed:
         time = (packet.pts or 0) * fraction(packet.time_base)
         packet.stream = target

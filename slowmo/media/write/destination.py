@@ -17,6 +17,7 @@ STANDARD_OUTPUT = "-"
 STAGE_PREFIX, STAGE_SUFFIX = ".slowmo-", ".part"
 ENDINGS = {ending: ending for ending in (".mp4", ".mov", ".mkv", ".webm", ".gif", ".y4m", ".tif")}
 ENDINGS |= {".tiff": ".tif", ".m4v": ".mp4", ".webp": ".webp", ".apng": ".apng", ".png": ".apng"}
+PIPED_KINDS = (".y4m", ".mkv")
 _OUR_IMAGE = re.compile(r"\d{6,}\.(png|tif)")
 _stages: set[Path] = set()
 
@@ -54,11 +55,11 @@ class Destination:
         return cls(str(path), Path(os.path.realpath(path)), kind, ours)
 
     @classmethod
-    def parse(cls, target: Location) -> "Destination":
-        """Of the kind that the name's ending picks."""
+    def parse(cls, target: Location, piped_kind: str = ".y4m") -> "Destination":
+        """Of the kind that the name's ending picks, if it has a name."""
         text, path = os.fspath(target), user_path(target)
         if text == STANDARD_OUTPUT:
-            return cls("standard output", None, ".y4m")
+            return cls("standard output", None, piped_kind)
         if not text:
             raise UsageError("The output's name is empty: give -o a name, or leave it out.")
         if text.endswith(("/", os.sep)) or not path.suffix:

@@ -32,6 +32,7 @@ _LEVEL_51_MACROBLOCKS, _LEVEL_51_MACROBLOCK_RATE = 36_864, 983_040
 MOST_FPS = {".gif": Fraction(50), ".webp": Fraction(90), ".apng": Fraction(90)}
 """Browsers show a frame of 10 ms or less for 100 ms."""
 _MOST_WEBP_SIDE = 16383
+RAW = "rawvideo"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Request:
     lossless: bool = False
     profile: str | None = None
     keep_metadata: bool = False
+    piped: bool = False
 
     def __post_init__(self) -> None:
         if self.codec:
@@ -106,6 +108,10 @@ class Encoding:
     def is_video(self) -> bool:
         return self.kind in _CODECS_HELD
 
+    @property
+    def for_editing(self) -> bool:
+        return self.codec in codecs.CODECS and bool(codecs.CODECS[self.codec].profiles)
+
 
 def check_rate(kind: str, rate: Fraction) -> None:
     if kind in (".mkv", ".webm") and rate > _MOST_MATROSKA_FPS:
@@ -142,7 +148,9 @@ def choose_encoding(request: Request, source: StreamInfo, source_codec: str | No
         raise UsageError(
             "Only a TIFF holds a stack's slices and channels without loss: write .tif."
         )
-    if request.kind in _CODECS_HELD:
+    if _goes_raw(request, source):
+        encoding = _raw(request, source)
+    elif request.kind in _CODECS_HELD:
         encoding = _video(request, source, source_codec)
     else:
         encoding = _plain(request, source)
@@ -295,17 +303,34 @@ def _video(request: Request, source: StreamInfo, source_codec: str | None) -> En
     return Encoding(kind, name, info, encoder, pixel_format, options)
 
 
+def _raw_format(form: PixelFormat) -> PixelFormat:
+    """What y4m and uncompressed Matroska can hold."""
+    bits = form.bits if form.bits in (8, 9, 10, 12) else 16
+    form = form if form.family == "grey" else _as_yuv(form)
+    subsampling = form.subsampling if form.subsampling in ((2, 1), (2, 2)) else (1, 1)
+    return replace(form, bits=bits, alpha=False, array_type=None, subsampling=subsampling)
+
+
+def _goes_raw(request: Request, source: StreamInfo) -> bool:
+    """A pipe has room to spare, so by default no time goes on encoding and decoding."""
+    if not request.piped or request.kind != ".mkv" or source.form.alpha:
+        return False
+    return not (request.codec or request.profile or request.lossless) and request.crf is None
+
+
+def _raw(request: Request, source: StreamInfo) -> Encoding:
+    info = _as_shown(source, turn=False, stretch=True)
+    info = replace(info, form=_raw_format(info.form), mastering_display=None, content_light=None)
+    return Encoding(request.kind, RAW, info, RAW, format_name(info.form))
+
+
 def _plain(request: Request, source: StreamInfo) -> Encoding:
     """GIF, y4m and images, which state little beside the pixels."""
     kind = request.kind
     info = _as_shown(source, turn=True, stretch=kind != ".y4m" and not request.lossless)
     form = info.form
     if kind == ".y4m":
-        codec, bits = "y4m", form.bits if form.bits in (8, 9, 10, 12) else 16
-        form = form if form.family == "grey" else _as_yuv(form)
-        form = replace(form, bits=bits, alpha=False, array_type=None)
-        if form.subsampling not in ((2, 1), (2, 2)):
-            form = replace(form, subsampling=(1, 1))
+        codec, form = "y4m", _raw_format(form)
         pixel_format = format_name(form)
     else:
         info = replace(info, pixel_aspect=ONE)

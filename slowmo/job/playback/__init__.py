@@ -1,0 +1,1 @@
+"""`play`: interpolating in real time, into a player."""
