@@ -17,6 +17,7 @@ _THUMBNAIL_PIXELS = 128 * 72
 _PATCH = 7
 _UNCHANGED = 0.015
 """Differences below this fraction of the full scale are noise."""
+_MOST_LEFT_OUT = 0.9
 _LEAST_CHANGE = 0.01
 _FAINT_CONTRAST, _USUAL_CONTRAST = 0.03, 0.1
 _JUMP_AREA, _JUMP_RATIO = 0.035, 4
@@ -95,13 +96,12 @@ def _is_aligned(detail: Tensor, has_overlays: bool) -> bool:
 
 @fused
 def _matched_detail(
-    first: Tensor, second: Tensor, flow: Tensor, contrast: Tensor, overlays: Tensor
+    first: Tensor, second: Tensor, flow: Tensor, contrast: Tensor, left_out: Tensor
 ) -> tuple[Tensor, ...]:
     """Both pictures' detail, its local power, its weight, and that where the flow explains it."""
     grey = torch.stack([first, second]).mean(1, keepdim=True)
     detail = (grey - _local_mean(grey)) / (contrast + 0.004)
-    # Black bars, logos and captions outlast a cut, so leave out all that is near them.
-    detail = detail * (1 - F.max_pool2d(overlays, _PATCH + 2, 1, _PATCH // 2 + 1))
+    detail = detail * (1 - left_out)
     flow = resize_flow(flow, first.shape[1:])
     fetched = warp(swap(torch.cat([detail, flow], 1)), flow)
     other, returned = fetched[:, :1], fetched[:, 1:] + flow
@@ -130,8 +130,11 @@ def measure_pair(first: Tensor, second: Tensor, flow: Tensor) -> PairFeatures:
     contrast = torch.stack([stats.tone[3] for stats in colours]).view(2, 1, 1, 1)
     noise = _UNCHANGED * min(1, float(contrast.max()) / _USUAL_CONTRAST)
     unchanged = _solid((difference < noise).float())
-    has_overlays = 0.01 < float(unchanged.mean()) < 0.75
-    given = first, second, flow.cpu(), contrast, unchanged * has_overlays
+    # Black bars, logos and captions outlast a cut, so leave out all that is near them. But in
+    # slow motion every plain patch is unchanged too, and that would leave nothing to judge by.
+    near = _surroundings(unchanged)
+    has_overlays = 0.01 < float(unchanged.mean()) < 0.75 and float(near.mean()) < _MOST_LEFT_OUT
+    given = first, second, flow.cpu(), contrast, near * has_overlays
     detail, own_power, weight, matched = _matched_detail(*given)
     explained = float(matched.sum() / (weight.sum() + 1e-6))
     if explained >= _WELL_EXPLAINED:
@@ -146,6 +149,11 @@ def measure_pair(first: Tensor, second: Tensor, flow: Tensor) -> PairFeatures:
 def _solid(mask: Tensor) -> Tensor:
     """Without the lone pixels that match by chance."""
     return (F.avg_pool2d(mask, 3, 1, 1, count_include_pad=False) > 0.6).float()
+
+
+@fused
+def _surroundings(mask: Tensor) -> Tensor:
+    return F.max_pool2d(mask, _PATCH + 2, 1, _PATCH // 2 + 1)
 
 
 def _is_flash(into: PairFeatures | None, out: PairFeatures | None) -> bool:
