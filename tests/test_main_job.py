@@ -11,10 +11,6 @@ import tifffile
 from clips import error, pan, read_video, write_images, write_video
 from PIL import Image
 
-from slowmo.model import kernels
-from slowmo.model.engine import Engine, halfway
-from slowmo.model.selftest import sample_pair
-
 pytestmark = pytest.mark.main_job
 
 HD = (720, 1280)
@@ -26,13 +22,6 @@ def slowmo(*arguments):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-@pytest.fixture(scope="module", autouse=True)
-def compiled_kernels():
-    """A short job uses them only if an earlier one left them on disk."""
-    halfway(Engine(device="cpu"), sample_pair(*HD))
-    assert kernels.backend("cpu").is_cached()
 
 
 @pytest.mark.parametrize("quality", ["fast", "balanced", "best"])

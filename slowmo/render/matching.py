@@ -89,8 +89,8 @@ def _error(own: Tensor, other: Tensor, flow: Tensor) -> Tensor:
 
 def _unaliased(own: View, other: View, flow: Tensor, camera: CameraMotion) -> Tensor:
     """Stripes match one period off just as well. Where the camera's motion fits too, it wins."""
-    astray = (flow - camera.flow).abs().amax(0) > 0.5
-    x, y = at = CELL * masks.places(masks.erode(astray, _SMALLEST_PATTERN)) + 1
+    astray = (flow - camera.flow).abs().amax(0)
+    x, y = at = CELL * masks.places(masks.erode(astray > 0.5, _SMALLEST_PATTERN)) + 1
     if camera.share < 0.3 or not len(x):
         return flow
     there = at + masks.sample_flow(camera.flow, at, own.grey.shape)
@@ -103,7 +103,8 @@ def _unaliased(own: View, other: View, flow: Tensor, camera: CameraMotion) -> Te
     error = cell_means(_error(own.grey, other.grey, camera.flow))
     detail = cell_means((own.grey - own.grey.roll((1, 1), (0, 1))).abs_())
     error, detail = masks.box_blur(torch.stack([error, detail]), _SMALLEST_PATTERN)
-    return flow.where(~astray | (error > 0.12 * detail) | (detail < 0.02), camera.flow)
+    # Around a wrong match the flow is pulled a little off too.
+    return flow.where((astray < 0.1) | (error > 0.12 * detail) | (detail < 0.02), camera.flow)
 
 
 def match(engine: Engine, first: Prepared, second: Prepared) -> Match:

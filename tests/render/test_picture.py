@@ -150,3 +150,25 @@ def test_a_subject_that_leaps_before_a_still_background_is_a_jump_cut(doubled):
     truth[:6, 40:200, 40:150] = subject[:6, 40:200, 40:150]
     truth[6:, 30:190, 220:330] = subject[6:, 30:190, 240:350]
     assert doubled(truth)[1]["cuts"] == pytest.approx([3 / 24], abs=1e-3)
+
+
+@pytest.mark.parametrize("quality", ["balanced", "best"])
+def test_stripes_that_move_by_most_of_a_period_go_the_cameras_way(doubled, quality):
+    truth = np.array(pan(6 * np.arange(COUNT), size=(288, 512)))
+    for n, picture in enumerate(truth):
+        columns = np.arange(320)
+        picture[60:230, 140 - 6 * n : 460 - 6 * n] = np.where(columns % 16 < 8, 200, 70)[:, None]
+    made, _ = doubled(truth, "--quality", quality)
+    wrong = np.abs(made[NEW].astype(int) - truth[NEW])[:, 70:220] > 65
+    assert wrong.mean() < 0.002
+
+
+def test_a_slow_pan_over_plain_patches_is_no_cut(doubled):
+    truth = []
+    for x in 0.5 * np.arange(COUNT):
+        scene = scenery(x, 0, 0, SIZE)
+        patches = np.sin((np.arange(SIZE[1]) + x) / 5) * np.sin(np.arange(SIZE[0]) / 5)[:, None]
+        truth.append(to_bytes(0.5 + 2 * (scene - 0.5) * (6 * patches[..., None]).clip(0, 1)))
+    made, report = doubled(np.array(truth))
+    assert report["cuts"] == []
+    assert error(made[NEW], truth[NEW]) < error(truth[:-2:2], truth[NEW]) / 2

@@ -44,6 +44,12 @@ def warped(maps: Tensor, flow: Tensor) -> Tensor:
     return warp(maps[None], flow[None])[0]
 
 
+def gradient(maps: Tensor) -> Tensor:
+    """From C x H x W to 2C x H x W."""
+    padded = F.pad(maps, (0, 1, 0, 1), "replicate")
+    return torch.cat([padded[:, :-1, 1:] - maps, padded[:, 1:, :-1] - maps])
+
+
 def from_cells(cells: Tensor) -> Tensor:
     return torch.from_numpy(cells.numpy().repeat(CELL, 1).repeat(CELL, 0))
 

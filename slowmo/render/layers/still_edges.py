@@ -6,7 +6,6 @@ from itertools import permutations
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.model.kernels.cpu import fused
@@ -41,19 +40,13 @@ class Neighbour(NamedTuple):
     """Those that it shares with the frame on its other side."""
 
 
-def _gradient(maps: Tensor) -> Tensor:
-    """From C x H x W to 2C x H x W."""
-    padded = F.pad(maps, (0, 1, 0, 1), "replicate")
-    return torch.cat([padded[:, :-1, 1:] - maps, padded[:, 1:, :-1] - maps])
-
-
 def _tones(rgb: Tensor) -> Tensor:
     """Luma, and red against green: a red bar can be exactly as bright as the grass behind it."""
     return torch.cat([luma(rgb[None])[0], 0.4 * (rgb[:1] - rgb[1:2])])
 
 
 def _gradient_at(view: View, at: Tensor) -> Tensor:
-    """4 x N: as `_gradient` of `_tones`, at some places."""
+    """4 x N: as `gradient` of `_tones`, at some places."""
     seen = _tones(masks.sample(view.rgb, (at[:, None] + _STEPS).flatten(1), view.grey.shape))
     own, right, below = seen.unflatten(1, (3, -1)).unbind(1)
     return torch.cat([right - own, below - own])
@@ -64,7 +57,7 @@ def still_edges(first: Tensor, second: Tensor) -> Tensor:
     """Where two RGB views have a strong gradient, and much the same one."""
     early, late = _tones(first), _tones(second)
     difference = early - late
-    total, change = (_gradient(each).abs().sum(0) for each in (early + late, difference))
+    total, change = (masks.gradient(each).abs().sum(0) for each in (early + late, difference))
     # A thin, opaque line keeps its own value, though its contrast changes with what is behind it.
     # A plain background keeps its value too, but there only one of the frames has the edge.
     allowed = torch.where(difference[0].abs() < NOISE, 0.9, STEADY / 2)
