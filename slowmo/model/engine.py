@@ -17,9 +17,18 @@ from slowmo.model.network import Neighbour, Network
 from slowmo.model.ops.planes import PLAIN, SampleRange
 from slowmo.model.ops.warp import resize
 from slowmo.model.selftest import SelfTest, sample_pair
+from slowmo.model.slowmonet.blocks import CELL
 from slowmo.model.stages import EncodedFrame, Pair, Stages
 
 QUALITIES = ("fast", "balanced", "best")
+
+
+def _pixels(planes: Sequence[Tensor], view_size: Sequence[int]) -> int:
+    return max(planes[0].numel() if len(planes) else 0, view_size[0] * view_size[1])
+
+
+def _pixels_of(pair: Pair) -> int:
+    return _pixels(pair.first, [CELL * side for side in pair.flow.shape[2:]])
 
 
 class Engine:
@@ -77,15 +86,17 @@ class Engine:
 
         Each plane is 2-D and covers the whole picture.
         """
-        return self._run(Stages.prepare, planes, planes, view, sample_range)
+        return self._run(
+            Stages.prepare, _pixels(planes, view.shape[1:]), planes, view, sample_range
+        )
 
     def match(self, first: EncodedFrame, second: EncodedFrame) -> Pair:
         """Once per pair: find the motion."""
-        return self._run(Stages.match, first.planes, first, second)
+        return self._run(Stages.match, _pixels(first.planes, first.view_size), first, second)
 
     def final_flow(self, pair: Pair) -> Tensor:
         """2 x 2 x h x w: forward and backward, finer and truer than the pair's own `flow`."""
-        return self._run(Stages.final_flow, pair.first, pair.motion)
+        return self._run(Stages.final_flow, _pixels_of(pair), pair.motion)
 
     def plan(
         self,
@@ -98,17 +109,17 @@ class Engine:
         """Curve a pair's paths to fit its neighbours. A span is their duration over the pair's."""
         earlier = before and Neighbour(before.motion.flow, before_span)
         later = after and Neighbour(after.motion.flow, after_span)
-        return self._run(Stages.plan, pair.first, pair, earlier, later)
+        return self._run(Stages.plan, _pixels_of(pair), pair, earlier, later)
 
     def painter(self, plan: Pair) -> Callable[[float], list[Tensor]]:
         """From a time to its planes, on the CPU. Past 1, the second frame's motion carries on."""
         first_come = threading.Lock()
-        sources = functools.cache(lambda: self._run(Stages.sources, plan.first, plan))
+        sources = functools.cache(lambda: self._run(Stages.sources, _pixels_of(plan), plan))
 
         def paint(t: float) -> list[Tensor]:
             with first_come:
                 both = sources()
-            return self._run(Stages.paint, plan.first, plan, both, t)
+            return self._run(Stages.paint, _pixels_of(plan), plan, both, t)
 
         return paint
 

@@ -26,10 +26,10 @@ from slowmo.model.kernels.cpu.convolution import has_int8
 from slowmo.model.nested import map_tensors
 from slowmo.model.network import Network
 from slowmo.model.selftest import ACCELERATIONS
-from slowmo.model.stages import Planes, Stages
+from slowmo.model.stages import Stages
 
 FEWEST_KERNEL_PIXELS = 40_000
-"""Smaller frames are warped by torch: they would not repay loading the compiled kernel."""
+"""A frame with fewer, and with a view as small, is left to torch: it would not repay tracing."""
 
 MOST_CALLS = 64
 """At one time: more than any job makes."""
@@ -66,15 +66,15 @@ class Executor:
         self._calls = MOST_CALLS
         self._slots, self._changing = threading.Semaphore(self._calls), threading.Lock()
         self._building = threading.Lock()
-        self.run(lambda stages: None, ())  # Puts the network on the device.
+        self.run(lambda stages: None, 0)  # Puts the network on the device.
 
-    def run(self, stage: Callable[..., Result], planes: Planes, *arguments: Any) -> Result:
-        """Call a method of `Stages`, for a frame with these planes, in a mode that works."""
+    def run(self, stage: Callable[..., Result], pixels: int, *arguments: Any) -> Result:
+        """Call a method of `Stages`, for a frame of this size, in a mode that works."""
         while True:
             with self._slots:
                 tried = self.mode, self._calls
                 try:
-                    return self._attempt(stage, planes, arguments)
+                    return self._attempt(stage, pixels, arguments)
                 except Exception as error:
                     if self._fixed or self.mode.device == CPU:
                         raise
@@ -84,13 +84,13 @@ class Executor:
                 if tried == (self.mode, self._calls):
                     self._step_down(cause, memory)
 
-    def _uses_kernels(self, mode: Mode, planes: Planes) -> bool:
-        if not (mode.kernels and len(planes) and planes[0].numel() >= FEWEST_KERNEL_PIXELS):
+    def _uses_kernels(self, mode: Mode, pixels: int) -> bool:
+        if not (mode.kernels and pixels >= FEWEST_KERNEL_PIXELS):
             return False
         expected = self.expected_pixels
         return expected is None or self._worth_using(mode.device.type, expected)
 
-    def _attempt(self, stage: Callable[..., Result], planes: Planes, arguments: Any) -> Result:
+    def _attempt(self, stage: Callable[..., Result], pixels: int, arguments: Any) -> Result:
         mode = self.mode
         with self._building, torch.inference_mode(False):
             stages = self._stages = self._stages or Stages(self.network, self.quality, mode)
@@ -98,7 +98,7 @@ class Executor:
             torch.inference_mode(),
             own_stream(mode.device),
             autocast(mode.device, mode.precision),
-            kernels.enabled(self._uses_kernels(mode, planes), mode.device.type),
+            kernels.enabled(self._uses_kernels(mode, pixels), mode.device.type),
         ):
             if self._left_gpu:
                 arguments = map_tensors(arguments, _for_cpu)
