@@ -33,7 +33,7 @@ def source(frames, layout="YUV420P8", rate=(24000, 1001)):
         result = f.copy()
         for number, plane in enumerate(frames[n]):
             np.asarray(result[number])[:] = plane
-        result.props["Number"] = n
+        result.props.update(Number=n, _Matrix=vs.MATRIX_BT709)
         return result
 
     return blank.std.ModifyFrame(blank, fill)
@@ -62,7 +62,7 @@ def film(tmp_path_factory):
     path = tmp_path_factory.mktemp("film") / "film.mkv"
     steps = [n - n % 2 if 20 < n < 40 else n for n in range(110)]
     pictures = clips.pan(steps, size=SIZE) + clips.pan(range(20), seed=5, size=SIZE)
-    clips.write_video(path, pictures, RATE, options={"qp": "0", "g": "12"})
+    clips.write_video(path, pictures, RATE, options={"qp": "0", "g": "12"}, colorspace=1)
     report = slowmo.interpolate(path, path.with_suffix(".y4m"), fps=60)
     assert report.cuts and report.repeats
     return path, planes_of(path), planes_of(path.with_suffix(".y4m"))

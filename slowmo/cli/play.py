@@ -1,5 +1,6 @@
 """`slowmo play`."""
 
+import time
 from typing import Annotated
 
 import typer
@@ -43,14 +44,15 @@ def play(
     precision: common.Precision = "auto",
 ) -> None:
     """Show the result at once, at the best quality that keeps up."""
-    keywords = dict(locals())
-    from slowmo.job.playback.play import play
+    keywords = {k: v for k, v in locals().items() if k not in ("source", "player")}
+    began = time.monotonic()
+    from slowmo.job.playback.play import play_since
 
     def on_level(seconds: float, level: str) -> None:
         if not quiet:
             common.say(f"From {seconds // 60:.0f}:{seconds % 60:04.1f}: {level}")
 
-    frames = play(**keywords, on_level=on_level).frames
+    frames = play_since(began, source, player, on_level, keywords).frames
     if frames and not quiet:
         shares = (f"{count / frames.total():.0%} {level}" for level, count in frames.most_common())
         common.say(f"Played {', '.join(shares)}.", "green")

@@ -87,9 +87,8 @@ def interpolate(clip: Any, factor: Any = None, **options: Any) -> Any:
         if parsed.loop or parsed.repair:
             raise UsageError("loop and repair need the clip's length, which mpv doesn't give.")
         length, reach = _MOST_FRAMES, math.inf
-        rate = (
-            parsed.timing.schedule(clip.fps).rate if clip.fps else parsed.timing.fps or Fraction(0)
-        )
+        known, timing = parsed.input_fps or clip.fps, parsed.timing
+        rate = timing.schedule(known).rate if known else timing.fps or Fraction(0)
     else:
         length, rate = plan().frame_count or 1, plan().schedule.rate
         reach = max(keep, _RESTART_FRAMES * length / clip.num_frames)

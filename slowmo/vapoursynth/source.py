@@ -58,13 +58,14 @@ def check_node(node: Any) -> None:
 
 def _pixel_format(layout: Any, props: Mapping[str, Any]) -> PixelFormat:
     family = _FAMILIES[layout.color_family]
+    matrix = props.get("_Matrix", props.get("_ColorSpace", UNSPECIFIED))  # The second is mpv's.
     return PixelFormat(
         family,
         32 if layout.sample_type == vs.FLOAT else layout.bits_per_sample,
         subsampling=(1 << layout.subsampling_w, 1 << layout.subsampling_h),
         chroma_site=_SITES.get(props.get("_ChromaLocation", 0), "left"),
         full_range=family == "rgb" or props.get("_ColorRange", family == "yuv") == vs.RANGE_FULL,
-        matrix=int(props.get("_Matrix", UNSPECIFIED)) if family == "yuv" else UNSPECIFIED,
+        matrix=int(matrix) if family == "yuv" else UNSPECIFIED,
         primaries=int(props.get("_Primaries", UNSPECIFIED)),
         transfer=int(props.get("_Transfer", UNSPECIFIED)),
     )
@@ -78,8 +79,8 @@ def _duration(props: Mapping[str, Any]) -> Fraction:
 class NodeClip(Clip):
     """It reads frames at once, which mpv allows only after the script has run.
 
-    Without a rate of its own or in `input_fps`, each frame lasts as long as its properties say.
-    mpv's frames can be read only once, and in order.
+    Without a rate, each frame lasts as long as its properties say. mpv's frames always do, and
+    can be read only once.
     """
 
     name = "The clip"
@@ -97,12 +98,13 @@ class NodeClip(Clip):
         self.info = StreamInfo(node.width, node.height, form)
         self._times: list[Fraction] | None = None
         """If the rate isn't constant: when each frame starts, as far as is known."""
-        if rate := (None if endless and not node.fps else input_fps or Fraction(node.fps)):
-            self.rate, self.duration = rate, None if endless else node.num_frames / rate
+        if node.fps or (input_fps and not endless):
+            self.rate = input_fps or Fraction(node.fps)
+            self.duration = None if endless else node.num_frames / self.rate
         elif endless:
             self._ahead = {n: read for n in range(_OPENING_FRAMES) if (read := self._read(n))}
             durations = [_duration(props) for _, props in self._ahead.values()]
-            self.rate, self.duration = self._clock(durations, input_fps).rate, None
+            self.rate, self.duration = input_fps or self._clock(durations).rate, None
             self._times, self._elapsed = [ZERO], ZERO
         else:
             clock = self._clock([_duration(frame.props) for frame in node.frames(close=True)])
@@ -110,14 +112,14 @@ class NodeClip(Clip):
             self._times = [clock.time(n) for n in range(node.num_frames + 1)]
 
     @staticmethod
-    def _clock(durations: list[Fraction], claimed: Fraction | None = None) -> Clock:
-        if not durations[0] and not claimed:
+    def _clock(durations: list[Fraction]) -> Clock:
+        if not durations[0]:
             raise UsageError("The clip has no frame rate: give input_fps, or use std.AssumeFPS.")
         starts = list(accumulate(durations[:-1], initial=ZERO))
         rounded = all((start / _MILLISECOND).denominator == 1 for start in starts)
         tick = _MILLISECOND if rounded else _MICROSECOND
         pts, last = [round(start / tick) for start in starts], round(durations[-1] / tick)
-        return Clock.from_pts(pts, tick, claimed or ZERO, last)
+        return Clock.from_pts(pts, tick, ZERO, last)
 
     @property
     def files(self) -> list[Path]:

@@ -56,6 +56,14 @@ def test_rgb_keeps_its_colours_and_a_codec_can_be_named(cli):
         assert (clip.codec, len(list(clip))) == ("h264", 4)
 
 
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_turn_stays_a_tag_and_a_mirroring_is_applied(cli, mirrored):
+    clips.write_video("in.mp4", clips.pan(range(2), size=SIZE), display=(90, mirrored))
+    piped(cli, "in.mp4", "--factor", 1)
+    with open_clip("out.mkv") as clip:
+        assert (clip.info.swaps_sides, clip.info.width) == (not mirrored, SIZE[not mirrored])
+
+
 def test_frames_do_not_wait_for_the_first_subtitle(here, capfdbinary):
     cues, received = {"eng": [(3.8, 3.9, "late")]}, []
     clips.write_video("in.mkv", clips.pan([0] * 20, size=SIZE), 5, subtitles=cues)

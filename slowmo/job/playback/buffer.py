@@ -15,6 +15,8 @@ _CONTEXT_FRAMES = 2
 """Enough to curve the first pair's paths. The same frames as the command's would take far more."""
 _MARGIN_SECONDS = 0.7
 """How far ahead of the screen the player is kept."""
+_MARGIN_GROWTH = 0.15
+"""In seconds a second, until it is whole."""
 _CLOCK_TOLERANCE = 0.999
 """A sound card's clock may run faster than ours."""
 
@@ -34,8 +36,6 @@ class _SharedSource:
 
     def get(self, number: int) -> Frame | None:
         """None past the end."""
-        if number < self.first:
-            raise LateError
         with self._lock:
             while number >= self.first + len(self._held):
                 if (frame := next(self._frames, None)) is None:
@@ -147,7 +147,9 @@ class PlayBuffer:
             self._changed.wait_for(
                 lambda: self._started or self.ended, self._due - time.monotonic()
             )
-        self._due = time.monotonic() - _MARGIN_SECONDS
+            # A model that has only just begun would be overtaken by the whole margin at once.
+            margin = min(len(self._queue) * self._interval / 2 or _MARGIN_SECONDS, _MARGIN_SECONDS)
+            self._due = time.monotonic() - margin
         while True:
             with self._changed:
                 self._changed.wait_for(
@@ -161,5 +163,7 @@ class PlayBuffer:
                 self._changed.notify_all()
             yield item
             # A full or paused player holds up the writing, and the frames are then due later.
-            following = self._due + self._interval * _CLOCK_TOLERANCE
-            self._due = max(following, time.monotonic() - _MARGIN_SECONDS)
+            growth = min(_MARGIN_SECONDS - margin, _MARGIN_GROWTH * self._interval)
+            margin += growth
+            following = self._due + self._interval * _CLOCK_TOLERANCE - growth
+            self._due = max(following, time.monotonic() - margin)

@@ -68,7 +68,8 @@ class Governor:
 
     def review(self, now: float, speed: float, lead: float, most_lead: float) -> bool:
         """Whether the level changed. `lead` is the seconds until the next frame is due."""
-        if speed < 1 and lead - (1 - speed) * _HORIZON_SECONDS < most_lead / 3:
+        runs_out = speed < 1 and lead - (1 - speed) * _HORIZON_SECONDS < most_lead / 3
+        if runs_out and self._levels[self._rank + 1] != SOURCE:  # That can wait until it does.
             self.lower(now, speed)
             return True
         has_room = speed > _ROOM_TO_RISE and lead > most_lead * 3 / 4

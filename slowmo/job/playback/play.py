@@ -30,7 +30,7 @@ _KEYWORDS = (
     *("cuts", "duplicates", "overlays", "mask", "input_fps", "times", "fields", "no_audio"),
     *("model", "quality", "device", "precision", "quiet"),
 )
-_START_SECONDS = 2.2
+_START_SECONDS = 2.3
 """The longest wait for the model, which leaves time to show a frame within three seconds."""
 _SWITCH_SECONDS = 0.0005
 _LONGEST_GAP_SECONDS = Fraction(1, 20)
@@ -115,7 +115,17 @@ def play(
     The options are the command's, as keywords. `on_level` hears of each change of quality, with
     its time in the output, on another thread.
     """
-    start_by = time.monotonic() + _START_SECONDS
+    return play_since(time.monotonic(), source, player, on_level, options)
+
+
+def play_since(
+    began: float,
+    source: Location | Sequence[Location],
+    player: str | Sequence[str] | None,
+    on_level: Callable[[float, str], None],
+    options: dict[str, Any],
+) -> Playback:
+    """`began` is when the user's wait did, on the monotonic clock."""
     parsed = parse_only(_KEYWORDS, options, "play")
     if parsed.quality not in QUALITIES:
         raise UsageError(f"There is no quality '{parsed.quality}': choose {', '.join(QUALITIES)}.")
@@ -136,4 +146,4 @@ def play(
         check_input_fps(clip, parsed.input_fps)
         plan = make_plan(clip, parsed, Destination.parse("-", ".mkv"))
         with open_player(command) as opened:
-            return _show(plan, opened, start_by, on_level)
+            return _show(plan, opened, began + _START_SECONDS, on_level)

@@ -4,16 +4,16 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from slowmo.errors import SlowmoError, UsageError
 
 _PIPE_BYTES = 1 << 20
 _OPTIONS = {
-    # With its cache, mpv would hold seconds of raw frames. A pipe has no position to save.
+    # With its cache, mpv would hold many more raw frames. A pipe has no position to resume at.
     "mpv": (
         *("--cache=no", "--quiet", "--no-resume-playback"),
         *("--force-window=immediate", "--force-media-title={title}"),
@@ -41,22 +41,16 @@ def player_command(player: str | Sequence[str] | None, title: str) -> list[str]:
     return [path, *ours, *own, "-"]
 
 
-class Player:
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
-        self.pipe = cast(BinaryIO, process.stdin)
-        self.stop = process.terminate
-        self._process = process
-
-    @property
-    def has_quit(self) -> bool:
-        return self._process.poll() is not None
+class Player(NamedTuple):
+    pipe: BinaryIO
+    stop: Callable[[], None]
 
 
 @contextmanager
 def open_player(command: Sequence[str]) -> Iterator[Player]:
     """Leaving the block waits until the player has shown all that it was given."""
     process = subprocess.Popen(command, stdin=subprocess.PIPE, pipesize=_PIPE_BYTES)
-    player = Player(process)
+    player = Player(cast(BinaryIO, process.stdin), process.terminate)
     try:
         yield player
         with suppress(OSError):  # It was closed before the end.

@@ -26,7 +26,7 @@ _MOST_BYTES, _LEAST_SECONDS, _MOST_SECONDS = 256e6, 1.5, 3.0
 _REFILL_AT = 0.85
 """Work goes on in long bursts, whose speed can be measured."""
 _MEASURED_SECONDS = 0.75
-_LONGEST_LATENCY = 2.0
+_USUAL_LATENCY, _LONGEST_LATENCY = 0.4, 1.5
 
 
 class _LevelEngine(Engine):
@@ -46,12 +46,13 @@ class Producer:
         self._plan, self._buffer = plan, buffer
         self._governor = Governor(levels_for(plan.options.quality, plan.clip.info))
         self._engine = functools.lru_cache(2)(functools.partial(_LevelEngine, plan))
-        self._latency = 0.0
+        self._latency = _USUAL_LATENCY
         """Seconds to a run's first frame, which waits for the analysis of many more."""
 
     def run(self) -> None:
         with suppress(LateError):  # Being late the first time says only that loading is slow.
             self._make(self._governor.level)
+        self._latency = min(self._latency, _USUAL_LATENCY)
         while not self._buffer.ended:
             level = self._governor.level
             try:
@@ -98,7 +99,7 @@ class Producer:
         is_short = buffer.lead < 1.25 * self._latency
         first = buffer.fill(self._latency + _MEASURED_SECONDS if is_short else 0)
         began, waited = time.monotonic(), 0.0
-        self._latency = _LONGEST_LATENCY / 2  # In case the run is overtaken before its first frame.
+        self._latency = min(2 * self._latency, _LONGEST_LATENCY)  # Unless a frame comes in time.
         worked: deque[float] = deque()  # When frames were made, on a clock that stops for waiting.
         with self._frames(level, engine, first) as frames:
             for index, frame in enumerate(frames, first):

@@ -319,7 +319,9 @@ def _goes_raw(request: Request, source: StreamInfo) -> bool:
 
 
 def _raw(request: Request, source: StreamInfo) -> Encoding:
-    info = _as_shown(source, turn=False, stretch=True)
+    a, b, _, c, d, *_ = source.display_matrix or (0,) * 9
+    # Players turn a Matroska picture as its tag says, but don't mirror it.
+    info = _as_shown(source, turn=a * d < b * c, stretch=True)
     info = replace(info, form=_raw_format(info.form), mastering_display=None, content_light=None)
     return Encoding(request.kind, RAW, info, RAW, format_name(info.form))
 
