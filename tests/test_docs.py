@@ -7,7 +7,9 @@ written, and get the nearest test:
 
 - `--device cuda:N` runs on as many CPU workers.
 - `torchrun` has its own options parsed, and its slowmo command runs as one worker.
-- `ffmpeg` at the ends of a pipe is replaced by a y4m file going in and one coming out.
+- `ffmpeg` at the ends of a pipe is replaced by a file going in or one coming out.
+- `slowmo play` has a player that writes its stream to a file.
+- A `vpy` block is a script for mpv, and is given a `video_in` where VapourSynth is installed.
 - `python benchmarks/NAME.py` runs until its arguments have parsed, or whole if it has no parser.
 - `pip install` and `pytest` are checked against pyproject.toml.
 
@@ -36,7 +38,8 @@ import recipes
 import rendered
 import tifffile
 import torch
-from clips import frame_times, pan, tone, write_images, write_video
+from clips import frame_times, pan, read_audio, tone, write_images, write_video
+from players import RECORDER
 from torch.distributed.run import get_args_parser
 
 import slowmo
@@ -138,6 +141,11 @@ def brief_training(monkeypatch):
     cap("bench", minutes=0.001)
 
 
+@pytest.fixture(autouse=True)
+def recording_player(monkeypatch):
+    monkeypatch.setattr("slowmo.job.playback.play.player_command", lambda *_: RECORDER)
+
+
 def files():
     return {path for path in Path().rglob("*") if path.is_file() and path.stat().st_size}
 
@@ -171,6 +179,11 @@ def run_between_pipes(words):
         command = [sys.executable, "-m", *shlex.split(ours)]
         subprocess.run(command, stdin=source, stdout=result, check=True, timeout=120)
     assert len(frame_times("result.y4m")) > 2
+
+
+def run_into_pipe(words, cli):
+    Path("result.mkv").write_bytes(cli(*words).stdout_bytes)
+    assert len(frame_times("result.mkv")) > 2 and len(read_audio("result.mkv")[0])
 
 
 class Parsed(BaseException):
@@ -208,6 +221,11 @@ def check_install(words):
 def run_shell(code, cli, monkeypatch):
     for command in commands(code):
         match command:
+            case ["slowmo", "play", *words]:
+                run_slowmo(["play", *words], cli)
+                Path("out.mkv").unlink()
+            case ["slowmo", *words] if "|" in words:
+                run_into_pipe(words[: words.index("|")], cli)
             case ["slowmo", *words]:
                 run_slowmo(words, cli)
             case ["torchrun", *words]:
@@ -232,14 +250,23 @@ def run_python(code):
     assert files() - before or printed.getvalue() or len(names["frames"])
 
 
+def run_vapoursynth(code):
+    vs = pytest.importorskip("vapoursynth")
+    video_in = vs.core.std.BlankClip(width=SIZE[1], height=SIZE[0], length=4)
+    exec(code, {"video_in": video_in})
+    assert len(list(vs.get_output().clip.frames())) > len(video_in)
+
+
 @pytest.mark.parametrize(("language", "code"), SNIPPETS)
 def test_snippet(language, code, cli, monkeypatch):
-    assert language in ("sh", "python")
+    assert language in ("sh", "python", "vpy")
     for name, write in INPUTS.items():
         if re.search(rf"(?<![\w.]){re.escape(name)}", code):
             write(Path(name))
     if language == "sh":
         run_shell(code, cli, monkeypatch)
+    elif language == "vpy":
+        run_vapoursynth(code)
     else:
         run_python(code)
     for words, check in recipes.CHECKS.items():
