@@ -24,7 +24,6 @@ import pkgutil
 import re
 import runpy
 import shlex
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -103,14 +102,9 @@ def rife(path):
     torch.save({f"module.{theirs}": state[ours] for ours, theirs in _rife_names()}, path)
 
 
-def model(path):
-    shutil.copy(ROOT / "weights/slowmo.safetensors", path)
-
-
 INPUTS = {
     **dict.fromkeys(["in.mp4", "film.mkv"], video),
     **dict.fromkeys(["clips/", "val/"], videos),
-    **dict.fromkeys(["start.safetensors", "0.safetensors", "1.safetensors"], model),
     "*.mov": lambda _: [video(Path(name)) for name in ("a.mov", "b.mov")],
     "clip.mp4": travelling_camera,
     "frames/": lambda path: write_images(path, pan([0, 2, 4], size=SIZE)),

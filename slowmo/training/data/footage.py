@@ -34,7 +34,8 @@ def read_footage(
     budget = memory * 1e9 / (1 + sum(scale**2 for scale in SCALES))
     with open_clips(paths, input_fps, warn) as clips:
         spare = clips[CLIPS_PER_HELD - 1 :: CLIPS_PER_HELD]
-        held = read_steady_shots(spare, budget * len(spare) / len(clips))
-        budget -= sum(shot.frames.numel() for shot in held)
-        kept = read_steady_shots([clip for clip in clips if clip not in spare], max(0, budget))
+        share = budget * len(spare) / len(clips)
+        held = read_steady_shots(spare, share)
+        budget -= min(share, sum(shot.frames.numel() for shot in held))
+        kept = read_steady_shots([clip for clip in clips if clip not in spare], budget)
     return Footage(kept, held) if kept and held else Footage(*hold_out_ends(kept + held))
