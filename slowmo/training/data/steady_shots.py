@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.media.clip import Clip
+from slowmo.render.parallel import in_parallel
 from slowmo.training.data.crops import Shot
 from slowmo.training.data.sources import ArrayClip, Size, allot, as_bytes, excerpts, length_of
 
@@ -50,15 +51,18 @@ def _decoded(clip: Clip, count: int) -> Iterator[Tensor]:
         yield frames[:filled]
 
 
+def _shots(clip: Clip, count: int) -> list[Shot]:
+    whole = [torch.from_numpy(clip.array)] if isinstance(clip, ArrayClip) else None
+    runs = [run for frames in whole or _decoded(clip, count) for run in steady_runs(frames)]
+    # A long clip is drawn more often than a short one, but not in proportion.
+    total = sum(len(run) for run in runs)
+    return [Shot(run, len(run) / total**0.6) for run in runs]
+
+
 def read_steady_shots(clips: Sequence[Clip], budget_bytes: float) -> list[Shot]:
     """Arrays are used whole and as they are; the other clips share the budget."""
     lengths = [0 if isinstance(clip, ArrayClip) else length_of(clip) for clip in clips]
     counts = allot(lengths, [3 * h * w for h, w in map(_capped, clips)], budget_bytes)
-    shots = []
-    for clip, count in zip(clips, counts, strict=True):
-        whole = [torch.from_numpy(clip.array)] if isinstance(clip, ArrayClip) else None
-        runs = [run for frames in whole or _decoded(clip, count) for run in steady_runs(frames)]
-        # A long clip is drawn more often than a short one, but not in proportion.
-        total = sum(len(run) for run in runs)
-        shots += [Shot(run, len(run) / total**0.6) for run in runs]
-    return shots
+    jobs = zip(clips, counts, strict=True)
+    read = in_parallel(lambda job: _shots(*job), jobs, torch.get_num_threads())
+    return [shot for shots in read for shot in shots]
