@@ -6,6 +6,7 @@ import torch
 
 from slowmo.errors import SlowmoError
 from slowmo.model.ops.compose import Source, compose
+from slowmo.model.third_party.legacy import load_legacy
 from slowmo.model.third_party.load import _rife_names, _superslomo_names, load_third_party
 from slowmo.model.third_party.rife import Rife
 from slowmo.model.third_party.superslomo import SuperSloMo
@@ -94,12 +95,25 @@ def test_published_layouts_load_with_training_leftovers_ignored(network, tmp_pat
     assert all(map(torch.equal, loaded.parameters(), network.parameters()))
 
 
-def test_loading_runs_no_code_from_the_file(flownet, tmp_path):
+def test_an_old_file_keeps_its_views_and_types_and_is_refused_if_cut_short(tmp_path):
+    whole = torch.arange(24.0).view(4, 6)
+    content = {"part": whole[1:, ::2].T, "half": torch.nn.Parameter(whole.half()), "all": whole}
+    torch.save(content, tmp_path / "old", _use_new_zipfile_serialization=False)
+    with (tmp_path / "old").open("rb") as file:
+        torch.testing.assert_close(load_legacy(file), content, rtol=0, atol=0)
+    (tmp_path / "old").write_bytes((tmp_path / "old").read_bytes()[:-4])
+    with pytest.raises(SlowmoError, match="damaged"):
+        load_third_party(tmp_path / "old")
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_loading_runs_no_code_from_the_file(flownet, tmp_path, zipped):
     class MakesAFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    torch.save(flownet | {"extra": MakesAFolder()}, tmp_path / "flownet.pkl")
+    content = flownet | {"extra": MakesAFolder()}
+    torch.save(content, tmp_path / "flownet.pkl", _use_new_zipfile_serialization=zipped)
     with pytest.raises(SlowmoError, match="holds code"):
         load_third_party(tmp_path / "flownet.pkl")
     assert not (tmp_path / "ran").exists()
