@@ -11,8 +11,6 @@ import tifffile
 from clips import error, pan, read_video, write_images, write_video
 from PIL import Image
 
-pytestmark = pytest.mark.main_job
-
 HD = (720, 1280)
 
 

@@ -2,14 +2,12 @@
 
 import threading
 from collections.abc import Callable, Generator
-from typing import Generic, TypeVar
 
-Item = TypeVar("Item")
 _MOST_RUNS = 2
 """Two, for a reader that goes back and forth between two places, as in a cross-fade."""
 
 
-class _Run(Generic[Item]):
+class _Run[Item]:
     """Frames that are made in order, of which the latest are kept."""
 
     def __init__(self, frames: Generator[Item, None, None], first: int) -> None:
@@ -28,7 +26,7 @@ class _Run(Generic[Item]):
         return self.kept[index]
 
 
-class RandomAccess(Generic[Item]):
+class RandomAccess[Item]:
     def __init__(
         self, frames_from: Callable[[int], Generator[Item, None, None]], keep: int, reach: float
     ) -> None:

@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
-from typing import TypeVar
 
 import av
 import av.filter
 import numpy as np
 from av.filter.context import FilterContext
 
-Item = TypeVar("Item")
 _PALETTE_PIXELS, _DRAWING_COLOURS = 60_000, 4096
 
 
@@ -46,7 +44,7 @@ class Filter:
                 yield self._graph.vpull()
 
 
-def with_last_twice(items: Iterable[Item]) -> Iterator[Item]:
+def with_last_twice[Item](items: Iterable[Item]) -> Iterator[Item]:
     """For filters that run one frame behind, and would otherwise drop the last."""
     last: list[Item] = []
     for item in items:

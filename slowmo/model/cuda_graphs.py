@@ -4,15 +4,13 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from slowmo.model import kernels
 from slowmo.model.nested import layout_of, map_tensors, tensors_in
-
-Result = TypeVar("Result")
 
 PLAIN_CALLS = 2
 """Calls with one set of shapes before they are worth capturing."""
@@ -60,7 +58,7 @@ def _copy(targets: list[Tensor], sources: list[Tensor]) -> None:
         torch._foreach_copy_(*together)
 
 
-def capture(
+def capture[Result](
     function: Callable[[], Result], stream: torch.cuda.Stream
 ) -> tuple[torch.cuda.CUDAGraph, Result]:
     """A graph of the work that `function` queues, and the result that each replay fills in."""
@@ -97,7 +95,7 @@ class CapturedGraph:
         return map_tensors(self.result, lambda tensor: results[id(tensor)])
 
 
-class Graphed(threading.local, Generic[Result]):
+class Graphed[Result](threading.local):
     """A function of CUDA tensors, captured once per thread and shapes, and then replayed."""
 
     def __init__(self, function: Callable[..., Result], to_host: bool = False) -> None:

@@ -21,7 +21,7 @@ from slowmo.device import (
     out_of_memory,
 )
 from slowmo.model import kernels
-from slowmo.model.cuda_graphs import Result, own_stream
+from slowmo.model.cuda_graphs import own_stream
 from slowmo.model.kernels.cpu.convolution import has_int8
 from slowmo.model.nested import map_tensors
 from slowmo.model.network import Network
@@ -68,7 +68,7 @@ class Executor:
         self._building = threading.Lock()
         self.run(lambda stages: None, 0)  # Puts the network on the device.
 
-    def run(self, stage: Callable[..., Result], pixels: int, *arguments: Any) -> Result:
+    def run[Result](self, stage: Callable[..., Result], pixels: int, *arguments: Any) -> Result:
         """Call a method of `Stages`, for a frame of this size, in a mode that works."""
         while True:
             with self._slots:
@@ -90,7 +90,7 @@ class Executor:
         expected = self.expected_pixels
         return expected is None or self._worth_using(mode.device.type, expected)
 
-    def _attempt(self, stage: Callable[..., Result], pixels: int, arguments: Any) -> Result:
+    def _attempt[Result](self, stage: Callable[..., Result], pixels: int, arguments: Any) -> Result:
         mode = self.mode
         with self._building, torch.inference_mode(False):
             stages = self._stages = self._stages or Stages(self.network, self.quality, mode)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from slowmo.device import Mode
 from slowmo.model import kernels
-from slowmo.model.cuda_graphs import Graphed, Result, on_host
+from slowmo.model.cuda_graphs import Graphed, on_host
 from slowmo.model.jit.tracing import Workspaces
 from slowmo.model.kernels.cpu import traced
 from slowmo.model.network import Features, Motion, Neighbour, Network
@@ -68,7 +68,9 @@ class Stages:
                 weight.data = weight.data.to(mode.precision)
         self.network, workspaces = network, Workspaces()
 
-        def staged(stage: Callable[..., Result], to_host: bool = False) -> Callable[..., Result]:
+        def staged[Result](
+            stage: Callable[..., Result], to_host: bool = False
+        ) -> Callable[..., Result]:
             if mode.traced:
                 return kernels.preferring(
                     traced(stage, mode.precision == torch.int8, workspaces), stage

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
@@ -24,7 +24,6 @@ from slowmo.render.values import Number
 from slowmo.runtime.windows import peek
 from slowmo.timeline import Schedule
 
-Image = TypeVar("Image", np.ndarray, Tensor)
 Layout = Literal["HWC", "CHW"] | None
 
 _USUAL_CHANNELS = 4
@@ -44,12 +43,12 @@ class Interpolator:
         self.engine = Engine(None if model is None else Path(model), quality, device, precision)
 
     @overload
-    def between(
+    def between[Image: (np.ndarray, Tensor)](
         self, frame0: Image, frame1: Image, times: float, *, layout: Layout = None
     ) -> Image: ...
 
     @overload
-    def between(
+    def between[Image: (np.ndarray, Tensor)](
         self, frame0: Image, frame1: Image, times: Iterable[float] = ..., *, layout: Layout = None
     ) -> list[Image]: ...
 
@@ -85,7 +84,7 @@ class Interpolator:
         for t in times:
             yield ends[t] if t in ends else Frame(from_warpable(next(made), form), form).to_array()
 
-    def sequence(
+    def sequence[Image: (np.ndarray, Tensor)](
         self,
         frames: Iterable[Image],
         factor: Number | None = None,
@@ -166,7 +165,7 @@ def _as_array(frame: np.ndarray | Tensor) -> np.ndarray:
 
 def _like(given: np.ndarray | Tensor, array: np.ndarray, axes: tuple[int, ...]) -> Any:
     """A contiguous copy of `array`, which has its channels last, of the same kind as `given`."""
-    array = array.reshape([given.shape[axis] for axis in axes]).transpose(np.argsort(axes))
+    array = array.reshape([given.shape[axis] for axis in axes]).transpose(np.argsort(axes).tolist())
     if isinstance(given, Tensor):
         return torch.from_numpy(array.copy()).to(given.device, given.dtype)
     return array.astype(given.dtype, order="C")

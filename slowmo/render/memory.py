@@ -5,9 +5,7 @@ import os
 import platform
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
-Item = TypeVar("Item")
 _SECONDS_BETWEEN_TRIMS = 2
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
@@ -30,7 +28,7 @@ def keep_large_blocks_apart() -> None:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
-def trimming(items: Iterable[Item]) -> Iterator[Item]:
+def trimming[Item](items: Iterable[Item]) -> Iterator[Item]:
     """The same items. A heap keeps its freed memory, so now and then hand it back."""
     trimmed = time.monotonic()
     for item in items:

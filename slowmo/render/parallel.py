@@ -9,7 +9,7 @@ import torch
 
 from slowmo.frame import Frame
 from slowmo.model.engine import Engine
-from slowmo.runtime.concurrency import Item, Result, bounded_map
+from slowmo.runtime.concurrency import bounded_map
 
 _MOST_PIXELS_IN_WORK = 8_400_000
 """Of the views being worked on at once, which is what takes memory: sixteen for 1080p."""
@@ -50,7 +50,7 @@ def _pool(workers: int, threads: int) -> ThreadPoolExecutor:
     return pool
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Iterator[Result]:
     """`map`, in order and never more than `workers` items ahead."""

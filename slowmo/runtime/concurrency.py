@@ -5,14 +5,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import count, takewhile
-from typing import TypeVar, cast
+from typing import cast
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _DEPTH = 2
 
 
-def bounded_map(
+def bounded_map[Item, Result](
     pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], depth: int
 ) -> Generator[Result, None, None]:
     """`map` on a pool: in order, and never more than `depth` items ahead of the caller."""
@@ -30,7 +28,7 @@ def bounded_map(
 
 
 @contextmanager
-def read_ahead(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
+def read_ahead[Item](items: Iterable[Item]) -> Iterator[Iterator[Item]]:
     """The same items, fetched a few ahead on another thread. Its errors are raised here."""
     source = iter(items)
     with (
@@ -40,7 +38,7 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
         yield cast(Iterator[Item], takewhile(lambda item: item is not None, fetched))
 
 
-def write_behind(write: Callable[[Item], None], items: Iterable[Item]) -> None:
+def write_behind[Item](write: Callable[[Item], None], items: Iterable[Item]) -> None:
     """Write each item on another thread while the next is made. Its errors are raised here."""
     failed = False
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, multiprocessing
@@ -13,7 +13,6 @@ from slowmo.device import choose_device, is_auto
 from slowmo.errors import SlowmoError
 from slowmo.runtime.launcher import launcher_rank
 
-Value = TypeVar("Value")
 Task = Callable[[str], None]
 """Is given a device's name. It has to survive pickling."""
 
@@ -57,7 +56,7 @@ def launcher_group(backend: str = "gloo") -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-def exchange(value: Value) -> list[Value]:
+def exchange[Value](value: Value) -> list[Value]:
     """Every torchrun worker's value, in order, once all have got this far."""
     values: list[Any] = [None] * distributed.get_world_size()
     try:

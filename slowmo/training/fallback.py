@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -15,8 +14,6 @@ from slowmo.training.losses.interpolation import interpolate
 from slowmo.training.optimizer import Optimizer
 from slowmo.training.step import EAGER_STEPS, TrainingStep
 from slowmo.training.tasks.task import Batch, TrainingTask
-
-Result = TypeVar("Result")
 
 
 class _SampleTask(TrainingTask):
@@ -54,7 +51,7 @@ def _sample_gradient(mode: Mode) -> Tensor:
 TRAINING = SelfTest("training", _sample_gradient, tolerance=0.5)
 
 
-def with_cpu_fallback(
+def with_cpu_fallback[Result](
     work: Callable[[torch.device], Result], device: torch.device, name: str
 ) -> Result:
     """Do `work` on `device`; if that can't train and its `name` was `auto`, anew on the CPU."""

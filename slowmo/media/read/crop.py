@@ -1,10 +1,8 @@
 """The margins that a container says to hide: MP4's clean aperture and Matroska's pixel crop."""
 
-import re
 import struct
 from typing import Any, NamedTuple
 
-import av
 import numpy as np
 
 from slowmo.frame import PixelFormat
@@ -31,19 +29,6 @@ class Crop(NamedTuple):
 
 
 def crop_of(stream: Any) -> Crop:
-    side_data = getattr(stream.codec_context, "coded_side_data", None)
-    if side_data is not None:
-        top, bottom, left, right = struct.unpack("<4I", side_data.get("frame_cropping", bytes(16)))
-        return Crop(left, right, top, bottom)
-    # Older versions of av show it only in FFmpeg's description of the file, which is a log.
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.INFO)
-    try:
-        description = stream.container.dumps_format()
-    finally:
-        av.logging.set_level(level)
-    pattern = (
-        rf"Stream #0:{stream.index}\b(?:(?!Stream #).)*?Frame Cropping: (\d+)/(\d+)/(\d+)/(\d+)"
-    )
-    found = re.search(pattern, description, re.DOTALL)
-    return Crop(*map(int, found.groups())) if found else Crop()
+    cropping = stream.codec_context.coded_side_data.get("frame_cropping", bytes(16))
+    top, bottom, left, right = struct.unpack("<4I", cropping)
+    return Crop(left, right, top, bottom)

@@ -1,6 +1,5 @@
 """Opening a media file so that it can open nothing else, and reading its packets."""
 
-import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -27,7 +26,7 @@ _SANDBOX = {
     "protocol_whitelist": "file",
     "pattern_type": "none",
 }
-# Only the image reader knows that last option, and av 19 warns for all the others.
+# Only the image reader knows that last option, and av warns for all the others.
 warnings.filterwarnings("ignore", ".*did not use these options.*pattern_type")
 _RESTARTING_FORMATS = ("mpegts", "mpeg")
 _LONGEST_BROADCAST_GAP_SECONDS = 10
@@ -37,18 +36,13 @@ def open_container(source: Path | BinaryIO, name: str) -> InputContainer:
     # An absolute path is never taken for a protocol.
     target = str(source.absolute()) if isinstance(source, Path) else source
     options = _SANDBOX if isinstance(source, Path) else {**_SANDBOX, "protocol_whitelist": "none"}
-    opener: Any = functools.partial(av.open, target, "r", container_options=options)
     try:
-        try:
-            container: InputContainer = opener()
-        except UnicodeDecodeError:  # Only av 18 raises this, and only av 18 takes the remedy.
-            container = opener(metadata_errors="replace")
+        return av.open(target, "r", container_options=options)
     except av.FFmpegError:
         raise SlowmoError(
             f"{name} is not a video or image that can be read (text and playlists are not, and "
             "the file may be damaged): check that it plays."
         ) from None
-    return container
 
 
 def fraction(value: Any) -> Fraction:

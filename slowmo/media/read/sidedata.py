@@ -5,12 +5,9 @@ from dataclasses import replace
 from fractions import Fraction
 
 import av
-import numpy as np
-from av.video.reformatter import Colorspace, Interpolation
 
-from slowmo.frame import PixelFormat
 from slowmo.media.clip import StreamInfo
-from slowmo.media.pixels import format_of, plane_views
+from slowmo.media.pixels import format_of
 from slowmo.timeline import ONE
 
 _UPRIGHT = (1 << 16, 0, 0, 0, 1 << 16)
@@ -31,30 +28,15 @@ _EXTRAS = {
     "STEREO3D": STEREO,
     "SPHERICAL": "the 360-degree projection tag",
 }
-
-
-def _side_data(frame: av.VideoFrame) -> dict[str, bytes]:
-    try:
-        return {kind.name: bytes(frame.side_data[kind]) for kind in frame.side_data}
-    except ValueError:  # av 18 refuses the lot if one kind is newer than it knows.
-        return {}
-
-
-def _chroma_site(frame: av.VideoFrame) -> str:
-    """av 18 doesn't tell, so enlarge a known slope in a copy, which inherits the siting."""
-    matrix = Colorspace.ITU601  # Any that the scaler knows.
-    probe = frame.reformat(16 if frame.width != 16 else 32, 16, "yuv420p", matrix, matrix)
-    slope = np.arange(8, dtype="uint8") * 16
-    across, down = (plane[:, :8] for plane in plane_views(probe, PixelFormat("yuv"))[1:])
-    across[:], down[:] = slope, slope[:, None]
-    full = probe.reformat(format="yuv444p", interpolation=Interpolation.BILINEAR)
-    # Chroma that sits on a luma sample keeps its value there.
-    left, top = (plane[6, 6] == slope[3] for plane in plane_views(full, PixelFormat("yuv"))[1:])
-    return "topleft" if left and top else "left" if left else "center"
+_CHROMA_SITES = {1: "left", 3: "topleft", 5: "left"}
+"""By FFmpeg's chroma location. Its scaler takes an unknown one for the centre."""
 
 
 def stream_info(frame: av.VideoFrame, pixel_aspect: Fraction = ONE) -> StreamInfo:
-    data, form = _side_data(frame), format_of(frame)
+    data = {kind.name: bytes(frame.side_data[kind]) for kind in frame.side_data}
+    form = format_of(frame)
+    if form.subsampling != (1, 1):
+        form = replace(form, chroma_site=_CHROMA_SITES.get(frame.chroma_location, "center"))
     matrix = mastering = light = None
     if "DISPLAYMATRIX" in data:
         matrix = struct.unpack_from("9i", data["DISPLAYMATRIX"])
@@ -69,7 +51,7 @@ def stream_info(frame: av.VideoFrame, pixel_aspect: Fraction = ONE) -> StreamInf
     return StreamInfo(
         frame.width,
         frame.height,
-        form if form.subsampling == (1, 1) else replace(form, chroma_site=_chroma_site(frame)),
+        form,
         pixel_aspect,
         None if matrix is None or matrix[:5] == _UPRIGHT else matrix,
         mastering,

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +14,6 @@ from slowmo.model.jit.program import Buffer, Program, allocate, planes_of
 from slowmo.model.jit.symbolic import TRACE, Symbolic, Trace
 from slowmo.model.nested import layout_of, map_tensors
 
-Result = TypeVar("Result")
 MOST_SHAPES = 24
 
 log = logging.getLogger(__name__)
@@ -81,7 +80,7 @@ def _compiled(function: Callable[..., Any], arguments: tuple[Any, ...]) -> _Comp
     return _Compiled(program, [tensor for tensor, _ in trace.constants], outputs, result)
 
 
-class Traced(Generic[Result]):
+class Traced[Result]:
     """A function of CPU tensors that changes none of them, and needs no gradient."""
 
     def __init__(

@@ -9,13 +9,10 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 Table = dict[Callable[..., Any], Any]
 
@@ -72,7 +69,9 @@ def _learns(argument: object) -> bool:
     return isinstance(argument, Tensor) and argument.requires_grad
 
 
-def has_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def has_kernel[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Give way to a kernel while they are enabled, unless a gradient is needed that it lacks.
 
     A kernel returns NotImplemented for a case that it leaves to torch.
@@ -93,7 +92,7 @@ def has_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     return run  # type: ignore[return-value]
 
 
-def preferring(
+def preferring[Result](
     kernel: Callable[..., Result], plain: Callable[..., Result]
 ) -> Callable[..., Result]:
     """`kernel` while kernels are enabled, unless it returns NotImplemented."""

@@ -46,7 +46,7 @@ def with_boundaries(
     boundary = boundary_cells(flow_t)[rows[0][0]][:, columns[0][0]].flatten()
     # A CUDA graph needs the same amount of work every time.
     at = torch.arange(plane.numel(), device=device) if plane.is_cuda else boundary.nonzero()[:, 0]
-    if not len(at):  # MPS can't sample an empty grid before torch 2.11.
+    if not len(at):
         return plane
     y, x, total = at // width, at % width, plane.new_zeros(len(at))
     across, down = width / grid[1], height / grid[0]

@@ -1,15 +1,13 @@
 """Real frames kept on the training device, and random crops from them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.errors import UsageError
-
-Item = TypeVar("Item")
 
 CROP_MULTIPLE = 32
 """A crop must halve evenly at each level of a network's pyramid."""
@@ -40,7 +38,7 @@ def fitting_crop(crop: int, side: int) -> int:
     return min(crop, max(1, side // CROP_MULTIPLE) * CROP_MULTIPLE)
 
 
-def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
+def evenly_spaced[Item](items: Sequence[Item], count: int) -> list[Item]:
     count = min(count, len(items))
     return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
 

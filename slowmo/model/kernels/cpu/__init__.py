@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,9 +14,6 @@ from slowmo.model.kernels.cpu import compose, convolution, layout, matching, sam
 from slowmo.model.kernels.cpu import grain as grain_kernels
 from slowmo.model.ops import grain, planes, spline, warp
 from slowmo.model.slowmonet import blocks
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 Symbolic.FUNCTIONS.update(
     avg_pool2d=layout.avg_pool2d,
@@ -46,7 +43,7 @@ STEPS: kernels.Table = {
 _WORKSPACES = Workspaces()
 
 
-def traced(
+def traced[Result](
     function: Callable[..., Result], int8: bool = False, workspaces: Workspaces = _WORKSPACES
 ) -> Traced[Result]:
     """The whole function as one program."""
@@ -54,7 +51,9 @@ def traced(
     return Traced(function, partial(kernels.using, STEPS | layers), workspaces)
 
 
-def fused(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def fused[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Run a function of CPU tensors as a program whenever it can be. It gets no gradient.
 
     Each new set of shapes is traced again, so it must be for planes of a frame's size.
