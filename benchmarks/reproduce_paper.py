@@ -1,35 +1,45 @@
-"""The experiments of Reda et al., small enough for a CPU, with three seeds each.
+"""The experiments of Reda et al. on a CPU, with three seeds each.
 
-    python benchmarks/reproduce_paper.py TRAIN VAL UCF101 --results results.json
+    python benchmarks/reproduce_paper.py CLIPS --results results.json [--scratch TRAIN VAL UCF101]
 
-Each finished run is kept in the results file, so the same command continues. `--scale`
-multiplies the steps. Nothing selects weights here: the last ones are scored, and what the selector
-would have made of them is noted beside the truth.
+Each loss adapts the built-in model to every second frame of each clip in the folder CLIPS, at the
+clip's own size. Hidden frames are scored as `interpolate` renders them. There are no trials and no
+guard: the last weights count. `--scratch` adds the runs from random weights, on shrunk frames.
+
+Each finished run is kept in the results file, so the same command continues.
 """
 
 import argparse
+import copy
 import json
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
-from itertools import islice
+from fractions import Fraction
+from functools import cache, lru_cache, partial
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 import torch
+from adapt_gain import thin
 from PIL import Image
 from torch import Tensor
-from unlike_footage import CLIPS, drawn
 
+from slowmo import metrics
+from slowmo.evaluation.methods import stream
+from slowmo.evaluation.scoring import Normaliser
+from slowmo.media.inputs import open_clip
 from slowmo.model import checkpoint
+from slowmo.model.engine import Engine
 from slowmo.model.network import Network
-from slowmo.training.adapt import LEARNING_RATE, LOSSES, task_for
-from slowmo.training.data.crops import CHAIN_FRAMES, CropSampler, Shot, as_pictures, rescaled
-from slowmo.training.data.holdout import hold_out_windows
-from slowmo.training.data.sources import as_bytes, open_clips
+from slowmo.training.data.crops import CHAIN_FRAMES, CropSampler, Shot, as_pictures, evenly_spaced
+from slowmo.training.data.matched_shots import common_zoom, read_matched_shots
+from slowmo.training.data.sources import ArrayClip, as_bytes, open_clips
 from slowmo.training.data.steady_shots import steady_runs
 from slowmo.training.losses.interpolation import squared_error
-from slowmo.training.selection import MARGIN, CheckpointSelector, estimate
+from slowmo.training.recipes import Recipe, sampler_for, task_for
+from slowmo.training.tasks.adapting import Chains
 from slowmo.training.tasks.cycle import Cycle, Terms, between
 from slowmo.training.tasks.supervised import Supervised
 from slowmo.training.tasks.task import seeded
@@ -40,24 +50,70 @@ CPU = torch.device("cpu")
 SEEDS = (0, 1, 2)
 FACTOR, FRAMES = 4, 97
 SIDE, LOW_SIDE = 96, 32
-ADAPTING_STEPS, TRAINING_STEPS = 20, 120
+TRAINING_STEPS = 120
 UCF_STRIDE = 10
-NOTICEABLE = 0.05
-RECIPES = {
-    "CC": LOSSES["cc"],
-    "PS": LOSSES["ps"],
-    **{f"CC+PS, weight {w}": replace(LOSSES["cc+ps"], teacher=w) for w in (0.3, 2, 8)},
-    "long-step": LOSSES["long-step"],
-    "CC+long-step": LOSSES["cc+long-step"],
-    "CC+PS+long-step": LOSSES["cc+ps+long-step"],
+WINDOWS, WINDOW_FRAMES = 3, 9
+CC = Terms(teacher=0, smoothness=0.005)
+LOSSES = {
+    "CC": CC,
+    "PS": replace(CC, cycle=0, teacher=1),
+    "CC+PS": replace(CC, teacher=0.3),
+    "long-step": replace(CC, cycle=0, long_step=1),
 }
 
 Figures = dict[str, float]
 
 
+def adapted(
+    start: Network, sampler: CropSampler, zoom: float, terms: Terms, steps: int, seed: int
+) -> Network:
+    network = copy.deepcopy(start)
+    recipe = Recipe("paper", terms, 3e-4, Chains(2, 3), Chains(2, 5), frozen=("curvature",))
+    schedule = TrainingSchedule(None, steps, recipe.learning_rate, checks=1, seed=seed)
+    run_training(task_for(network, sampler, recipe, start, zoom), schedule)
+    return network
+
+
+class Thinned:
+    """A clip's even frames to adapt to, and windows whose odd frames are scored."""
+
+    def __init__(self, path: Path) -> None:
+        self.start, self.engine = checkpoint.load(), Engine(None, device="cpu")
+        with tempfile.TemporaryDirectory() as folder, open_clip(path) as clip:
+            frames, self.normalise = list(clip), Normaliser(clip.info).normalise
+            kept = [ArrayClip(thin(path, 2, Path(folder, "kept.npy")), clip.rate / 2)]
+            self.zoom = common_zoom(self.start, kept)
+            shots = read_matched_shots(kept, self.start, CPU, zoom=self.zoom)
+        self.sampler = sampler_for(shots, self.zoom, CPU)
+        starts = evenly_spaced(range(0, len(frames) - WINDOW_FRAMES + 1, 2), WINDOWS)
+        self.windows = [frames[start : start + WINDOW_FRAMES] for start in starts]
+        self.before = self.scores(self.start)
+
+    def scores(self, network: Network) -> np.ndarray:
+        """Mean PSNR and sharpness."""
+        self.engine.network.load_state_dict(network.state_dict())
+        scores, second = [], Fraction(1)
+        for window in self.windows:
+            kept = (frame.at(n * second, second) for n, frame in enumerate(window[::2]))
+            new = islice(stream(self.engine, kept, second, 2), 1, len(window) - 1, 2)
+            for pair in zip(new, window[1::2], strict=True):
+                made, truth = map(self.normalise, pair)
+                scores.append((metrics.psnr(made.rgb, truth.rgb), made.sharpness))
+        return np.mean(scores, 0)
+
+
+thinned = lru_cache(1)(Thinned)
+
+
+def transfer(path: Path, terms: Terms, steps: int, seed: int) -> Figures:
+    clip = thinned(path)
+    after = clip.scores(adapted(clip.start, clip.sampler, clip.zoom, terms, steps, seed))
+    return {"gain": after[0] - clip.before[0], "sharpness": after[1] / clip.before[1]}
+
+
 @cache
-def shrunk(folder: Path | None, side: int) -> list[Tensor]:
-    """The start of each clip, `side` pixels high or wide. None gives the drawn clips."""
+def shrunk(folder: Path, side: int) -> list[Tensor]:
+    """The start of each clip, `side` pixels high or wide."""
 
     def size(height: int, width: int) -> tuple[int, int]:
         rows, columns = (
@@ -65,9 +121,6 @@ def shrunk(folder: Path | None, side: int) -> list[Tensor]:
         )
         return rows, columns
 
-    if folder is None:
-        whole = [torch.from_numpy(drawn(name, 1)[:FRAMES]) for name in CLIPS]
-        return [rescaled(frames, size(*frames.shape[1:3])) for frames in whole]
     with open_clips([folder], None, print) as clips:
         return [
             torch.stack([as_bytes(f, size(f.height, f.width)) for f in islice(clip, FRAMES)])
@@ -91,17 +144,6 @@ def hidden_psnr(network: Network, clips: list[Tensor]) -> float:
         truth = frames[:-1].unflatten(0, (-1, FACTOR))[:, 1:]
         scores.append(psnr(made.flatten(0, 1), truth.flatten(0, 1)))
     return float(np.mean(scores))
-
-
-def adapted(network: Network, clips: list[Tensor], terms: Terms, steps: int, seed: int) -> Figures:
-    kept, windows = hold_out_windows([Shot(clip[::FACTOR]) for clip in clips])
-    selector = CheckpointSelector(windows, CPU)
-    run_training(
-        task_for(network, kept, selector, terms),
-        TrainingSchedule(None, steps, LEARNING_RATE, checks=1, seed=seed),
-    )
-    long_step, cycle = np.subtract(selector.scores[-1], selector.scores[0])
-    return {"psnr": hidden_psnr(network, clips), "long_step": long_step, "cycle": cycle}
 
 
 def trained(clips: list[Tensor], crop: int, supervised: bool, steps: int, seed: int) -> Network:
@@ -129,76 +171,64 @@ def ucf_psnr(folder: Path, predict: Callable[[Tensor], Tensor]) -> float:
     return float(np.mean(scores))
 
 
+def low_to_high(train: Path, val: Path, steps: int, seed: int) -> Figures:
+    network = trained(shrunk(train, LOW_SIDE), LOW_SIDE, True, TRAINING_STEPS, seed)
+    clips = shrunk(val, SIDE)
+    sampler = sampler_for([Shot(clip[::FACTOR]) for clip in clips], 1, CPU)
+    after = adapted(network, sampler, 1, LOSSES["CC+PS"], steps, seed)
+    before = hidden_psnr(network, clips)
+    return {"before": before, "gain": hidden_psnr(after, clips) - before}
+
+
+def from_scratch(train: Path, ucf101: Path, seed: int) -> Figures:
+    network = trained(shrunk(train, SIDE), 64, False, TRAINING_STEPS, seed)
+    half = torch.full((1, 1, 1, 1), 0.5)
+    return {"psnr": ucf_psnr(ucf101, lambda two: between(network, two, half).frames[0])}
+
+
 def runs(options: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Figures]]]:
-    """Each run's name, as table / row / seed, and the function that does it."""
-    adapting, training = (round(n * options.scale) for n in (ADAPTING_STEPS, TRAINING_STEPS))
-
-    def baseline(folder: Path | None) -> Figures:
-        return {"psnr": hidden_psnr(checkpoint.load(), shrunk(folder, SIDE))}
-
-    def transfer(folder: Path | None, terms: Terms, seed: int) -> Figures:
-        return adapted(checkpoint.load(), shrunk(folder, SIDE), terms, adapting, seed)
-
-    def low_to_high(seed: int) -> Figures:
-        network = trained(shrunk(options.train, LOW_SIDE), LOW_SIDE, True, training, seed)
-        clips = shrunk(options.val, SIDE)
-        before = hidden_psnr(network, clips)
-        after = adapted(network, clips, LOSSES["cc+ps"], adapting, seed)["psnr"]
-        return {"psnr": after, "before": before, "gain": after - before}
-
-    def from_scratch(seed: int) -> Figures:
-        network = trained(shrunk(options.train, SIDE), 64, False, training, seed)
-        half = torch.full((1, 1, 1, 1), 0.5)
-        return {"psnr": ucf_psnr(options.ucf101, lambda two: between(network, two, half).frames[0])}
-
-    for table, folder in (("real", options.val), ("drawn", None)):
-        yield f"{table}/baseline/0", partial(baseline, folder)
-        for name, terms in RECIPES.items():
+    """Each run's name, as footage / method / seed, and the function that does it."""
+    for path in sorted(options.clips.iterdir()):
+        for name, terms in LOSSES.items():
             for seed in SEEDS:
-                yield f"{table}/{name}/{seed}", partial(transfer, folder, terms, seed)
-    yield "UCF101/copy/0", lambda: {"psnr": ucf_psnr(options.ucf101, lambda two: two[0])}
-    yield "UCF101/blend/0", lambda: {"psnr": ucf_psnr(options.ucf101, lambda two: two.mean(0))}
-    for seed in SEEDS:
-        yield f"UCF101/CC from random weights/{seed}", partial(from_scratch, seed)
-    for seed in SEEDS:
-        yield f"low to high/CC+PS/{seed}", partial(low_to_high, seed)
+                run = partial(transfer, path, terms, options.steps, seed)
+                yield f"{path.stem}/{name}/{seed}", run
+    if options.scratch:
+        train, val, ucf101 = options.scratch
+        yield "UCF101/copy/0", lambda: {"psnr": ucf_psnr(ucf101, lambda two: two[0])}
+        yield "UCF101/blend/0", lambda: {"psnr": ucf_psnr(ucf101, lambda two: two.mean(0))}
+        for seed in SEEDS:
+            yield (
+                f"UCF101/CC from random weights/{seed}",
+                partial(from_scratch, train, ucf101, seed),
+            )
+            yield f"low to high/CC+PS/{seed}", partial(low_to_high, train, val, options.steps, seed)
 
 
 def show(results: dict[str, Figures]) -> None:
+    """Means and standard deviations over the seeds."""
     rows: dict[str, list[Figures]] = {}
-    judged = []
     for name, figures in results.items():
         rows.setdefault(name.rpartition("/")[0], []).append(figures)
-        if "cycle" in figures:
-            gain = figures["psnr"] - results[f"{name.partition('/')[0]}/baseline/0"]["psnr"]
-            judged.append((gain, figures["long_step"], figures["cycle"]))
+    for loss, seed in product(LOSSES, SEEDS):
+        clips = [
+            v for k, v in results.items() if k.endswith(f"/{loss}/{seed}") and "sharpness" in v
+        ]
+        if clips:
+            mean = {key: np.mean([figures[key] for figures in clips]) for key in clips[0]}
+            rows.setdefault(f"mean/{loss}", []).append(mean)
     for name, seeds in rows.items():
         columns = {key: [figures[key] for figures in seeds] for key in seeds[0]}
         cells = (f"{key} {np.mean(v):.2f} ± {np.std(v):.2f}" for key, v in columns.items())
         print(f"| {name} | {' | '.join(cells)} |")
-    truth, long_step, cycle = np.transpose(judged)
-    measures = {
-        "long-step": long_step,
-        "cycle": cycle,
-        "their mean": (long_step + cycle) / 2,
-        "the selector": np.array(list(map(estimate, long_step, cycle))),
-    }
-    lost, gained = truth < -NOTICEABLE, truth > NOTICEABLE
-    print(f"\nOf {len(truth)} runs, {sum(lost)} lost and {sum(gained)} gained.")
-    for name, measure in measures.items():
-        kept = measure > MARGIN
-        print(
-            f"| {name} | r {np.corrcoef(truth, measure)[0, 1]:.2f} | keeps {sum(kept)} "
-            f"| of which lost {sum(kept & lost)} | and gained {sum(kept & gained)} |"
-        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name in ("train", "val", "ucf101"):
-        parser.add_argument(name, type=Path)
+    parser.add_argument("clips", type=Path)
     parser.add_argument("--results", type=Path, required=True)
-    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--steps", type=int, default=60, help="of adapting")
+    parser.add_argument("--scratch", type=Path, nargs=3, metavar=("TRAIN", "VAL", "UCF101"))
     parser.add_argument("--runs", type=int, help="stop after this many more runs")
     options = parser.parse_args()
     results = json.loads(options.results.read_text()) if options.results.exists() else {}

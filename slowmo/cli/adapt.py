@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from slowmo.paths import Location
     from slowmo.training.adapt import Adaptation
 
+CLEAR_GAIN = 0.5
+"""In dB."""
+
 
 def adapt(
     clips: Annotated[
@@ -30,7 +33,7 @@ def adapt(
         ),
     ] = None,
     minutes: Annotated[
-        float | None, typer.Option(metavar="M", help="Train for this long.  [default: 3]")
+        float | None, typer.Option(metavar="M", help="Take at most about this long.  [default: 3]")
     ] = None,
     steps: Steps = None,
     model: Annotated[
@@ -86,17 +89,36 @@ def adapt_with_progress(
     **options: Any,
 ) -> "Adaptation":
     """`slowmo.adapt`, showing its progress and its verdict. It says nothing of the file."""
-    from slowmo.training.adapt import adapt
-
     printer = TrainingPrinter(quiet)
-    with printer.progress() as report:
-        result = adapt(clips, output, **options, report=report, warn=printer.warn)
+    with common.counting("%", printer.quiet) as advance:
+        advance(0, 100)
+        from slowmo.training.adapt import adapt
+
+        result = adapt(
+            clips,
+            output,
+            **options,
+            report=lambda status: advance(int(100 * status.progress), 100),
+            warn=printer.warn,
+            tell=printer.say,
+        )
     if result.interrupted:
         printer.warn(f"Interrupted after {result.steps} steps; keeping the best weights so far.")
-    printer.say(
-        f"Estimate from held-out frames: {result.before:.2f} dB before, "
-        f"{result.after:.2f} dB after ({result.after - result.before:+.2f})."
-    )
+    elif result.stopped_early:
+        printer.say("Stopped early, since more training gained nothing.")
     if not result.helped:
-        printer.warn("Nothing helped: the starting model is as good for this footage.")
+        printer.warn("Nothing helped by a margin that can be trusted: keep the starting model.")
+        return result
+    gain = result.after - result.before
+    printer.say(
+        f"Estimate from {result.frames} held-out frames: {gain:+.2f} dB, "
+        f"with {result.sharpness:.0%} of the sharpness."
+    )
+    size = "a clear gain" if gain >= CLEAR_GAIN else "a small gain, which may be hard to see"
+    printer.say(f"Use the adapted model: that is {size}.", "green")
+    if result.view_scale > 1:
+        printer.say(
+            f"It finds motion at {result.view_scale:g}x the scale, "
+            f"so interpolating takes up to {result.view_scale**2:g} times as long."
+        )
     return result

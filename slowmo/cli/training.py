@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from slowmo.cli.common import counting, say
+from slowmo.runtime.launcher import launcher_rank
 
 if TYPE_CHECKING:
     from slowmo.training.trainer import Status
@@ -24,13 +25,14 @@ class TrainingPrinter:
     """Prints for a run. Under torchrun only the first worker does."""
 
     def __init__(self, quiet: bool, score: str = "held-out frames") -> None:
-        from slowmo.training.workers import rank
-
-        self.quiet, self.score = quiet or rank() > 0, score
+        self.quiet, self.score = quiet or bool(launcher_rank()), score
 
     def say(self, message: str, style: str | None = None) -> None:
+        from tqdm import tqdm
+
         if not self.quiet:
-            say(message, style)
+            with tqdm.external_write_mode():
+                say(message, style)
 
     def warn(self, message: str) -> None:
         self.say(message, "yellow")
@@ -38,8 +40,6 @@ class TrainingPrinter:
     @contextmanager
     def progress(self) -> Iterator[Callable[["Status"], None]]:
         """A progress bar, and a line for each validation."""
-        from tqdm import tqdm
-
         shown = 1
         with counting("%", self.quiet) as advance:
 
@@ -48,10 +48,9 @@ class TrainingPrinter:
                 advance(int(100 * status.progress), 100)
                 if len(status.scores) > shown:
                     shown = len(status.scores)
-                    with tqdm.external_write_mode():
-                        self.say(
-                            f"{status.progress:4.0%}  step {status.steps}  {status.seconds:.0f} s  "
-                            f"loss {status.loss:.4f}  {self.score} {status.scores[-1]:.2f} dB"
-                        )
+                    self.say(
+                        f"{status.progress:4.0%}  step {status.steps}  {status.seconds:.0f} s  "
+                        f"loss {status.loss:.4f}  {self.score} {status.scores[-1]:.2f} dB"
+                    )
 
             yield report

@@ -97,9 +97,9 @@ class ResumeCheckpoint:
 
 
 @contextmanager
-def deferred_interrupts() -> Iterator[threading.Event]:
+def deferred_interrupts(asked: threading.Event | None = None) -> Iterator[threading.Event]:
     """Note Ctrl-C instead of raising it, so that no step is left half taken."""
-    asked = threading.Event()
+    asked = asked or threading.Event()
     in_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
     before = {number: signal.signal(number, lambda *_: asked.set()) for number in numbers}
@@ -115,8 +115,9 @@ def run_training(
     schedule: TrainingSchedule,
     resume: ResumeCheckpoint | None = None,
     report: Callable[[Status], None] = lambda status: None,
+    stop: threading.Event | None = None,
 ) -> Status:
-    """Train `task.network` in place. `report` is called after each step."""
+    """Train `task.network` in place. `report` is called after each step. Ctrl-C sets `stop`."""
     optimizer = Optimizer(task, schedule.weight_decay, task.lr_scales)
     tensors = task.state_dict() | optimizer.state()
     status = resume.restore(tensors) if resume else Status()
@@ -131,7 +132,7 @@ def run_training(
         task.train()
 
     task.train()
-    with deferred_interrupts() as asked:
+    with deferred_interrupts(stop) as asked:
         clock = saved = time.monotonic()
         if not status.scores:
             validate()

@@ -23,11 +23,11 @@ from slowmo.render.options import Options
 from slowmo.render.parallel import in_parallel
 from slowmo.runtime.distributed import own_device
 from slowmo.training import fallback, workers
-from slowmo.training.adapt import RECIPE, task_for
 from slowmo.training.data.crops import Shot
 from slowmo.training.depth import learn as depth
 from slowmo.training.fallback import TRAINING
 from slowmo.training.optimizer import Optimizer
+from slowmo.training.recipes import RECIPES, sampler_for, task_for
 from slowmo.training.step import TrainingStep
 
 GPU = torch.device("cpu", 0)
@@ -308,7 +308,7 @@ def test_a_training_step_drops_its_graph_when_memory_runs_out(monkeypatch, caplo
     monkeypatch.setattr(torch.cuda, "Stream", lambda _: Stream())
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: None)
     shot = Shot(torch.randint(256, (5, 32, 32, 3), dtype=torch.uint8))
-    task = task_for(checkpoint.load(), [shot], lambda _: 0.0, RECIPE)
+    task = task_for(checkpoint.load(), sampler_for([shot], 1, CPU), RECIPES[0], checkpoint.load())
     optimizer = Optimizer(task)
     TrainingStep(task, optimizer, Mode(GPU, graphs=True), shared=False)(1e-4, 0)
     assert optimizer.steps == 1

@@ -1,6 +1,9 @@
-"""`slowmo adapt`: its losses, its checkpoint selection and the command."""
+"""`slowmo adapt`: its losses, its estimate and the command."""
 
+import json
+import math
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +19,19 @@ from slowmo.model import checkpoint
 from slowmo.model.network import Motion, Network
 from slowmo.model.ops.compose import Sampling
 from slowmo.model.ops.intermediate_flow import IntermediateFlow
-from slowmo.training.adapt import LOSSES, task_for
+from slowmo.training import search
 from slowmo.training.data.crops import Shot, rescaled
-from slowmo.training.data.holdout import hold_out_windows
-from slowmo.training.data.matched_shots import read_matched_shots
+from slowmo.training.data.holdout import busiest, hold_out_windows
+from slowmo.training.data.matched_shots import common_zoom, read_matched_shots
 from slowmo.training.data.sources import open_clips
 from slowmo.training.losses import perceptual
 from slowmo.training.losses.interpolation import smoothness_loss, warp_error
-from slowmo.training.selection import CheckpointSelector
+from slowmo.training.recipes import LOSSES, RECIPES, recipes_for, sampler_for, task_for
+from slowmo.training.selection import ValidationScores, Validator, estimate, persistence
+from slowmo.training.tasks.adapting import TYPICAL_ERROR
 from slowmo.training.tasks.cycle import Terms, between
 
+CPU = torch.device("cpu")
 SMALL = (32, 48)
 NO_TERMS = dict.fromkeys(vars(Terms()), 0)
 
@@ -33,6 +39,7 @@ NO_TERMS = dict.fromkeys(vars(Terms()), 0)
 class Fade(Network):
     """Blends in place, and leans by `bias` towards the second frame."""
 
+    architecture = "fade"
     sampling = Sampling()
 
     def __init__(self, bias=0.0):
@@ -64,6 +71,11 @@ def same_weights(path, other=None):
     return all(torch.equal(*pair) for pair in pairs)
 
 
+def task_with(network, frames, **terms):
+    recipe = replace(RECIPES[0], terms=Terms(**NO_TERMS | terms))
+    return task_for(network, sampler_for([Shot(frames)], 1, CPU), recipe, Fade())
+
+
 def save(network, path):
     Path(path).write_bytes(checkpoint.to_bytes(network))
     return path
@@ -76,9 +88,23 @@ def save(network, path):
 def test_each_term_measures_the_known_error_on_a_steady_fade(term, bias, expected):
     # Brightness rises 0.2 a frame. The cycle meets the bias twice, and a long step is twice as big.
     frames = (51 * torch.arange(5)).byte().view(5, 1, 1, 1).expand(5, 32, 32, 3)
-    terms = Terms(**NO_TERMS | {term: 1})
-    task = task_for(Fade(bias), [Shot(frames)], None, terms, teacher=Fade())
-    assert task(task.sample_batch(), torch.zeros(())).item() == pytest.approx(expected, abs=1.1e-3)
+    task = task_with(Fade(bias), frames, **{term: 1})
+    loss = task(task.sample_batch(), torch.zeros(())).item()
+    if term != "teacher":  # The logarithm of 1.7 times an even error, above a floor.
+        loss = (math.exp(loss / TYPICAL_ERROR) - 0.005) / 1.7
+    assert loss == pytest.approx(expected, abs=1.1e-3)
+
+
+def test_the_detail_term_measures_the_grain_that_is_lost():
+    # The teacher shows one frame, and blending two of independent noise leaves 0.71 of it.
+    noise = torch.randint(256, (5, 64, 64, 3), generator=torch.manual_seed(0)).byte()
+    sampler, losses = sampler_for([Shot(noise)], 1, CPU), []
+    for detail in (0, 1):
+        recipe = replace(RECIPES[0], terms=Terms(**NO_TERMS | {"long_step": 1, "detail": detail}))
+        task = task_for(Fade(), sampler, recipe, Fade(0.5))
+        torch.manual_seed(0)
+        losses.append(task(task.sample_batch(), torch.zeros(())).item())
+    assert losses[1] - losses[0] == pytest.approx(0.99 - 0.5**0.5, abs=0.02)
 
 
 def test_warp_and_smoothness_are_least_for_the_true_flow():
@@ -114,15 +140,69 @@ def test_frames_are_read_at_the_size_that_the_model_analyses(here):
     assert shot.frames.shape == (3, 360, 640, 3)
 
 
-@given(st.lists(st.integers(3, 60), min_size=1, max_size=6))
-def test_validation_windows_are_never_trained_on(lengths):
+@pytest.mark.parametrize(
+    ("sizes", "zoom", "read"),
+    [
+        ([(720, 1280)], 0.5, [(720, 1280)]),
+        ([(720, 1280), (90, 122)], 1, [(360, 640), (90, 122)]),
+        ([(1440, 2560)], 1, [(720, 1280)]),
+    ],
+)
+def test_frames_keep_their_size_where_one_zoom_serves_them_all(here, sizes, zoom, read):
+    for number, size in enumerate(sizes):
+        np.save(f"{number}.npy", pan([0, 8, 16], size=size))
+    with open_clips(sorted(here.glob("*.npy")), None, pytest.fail) as clips:
+        assert common_zoom(checkpoint.load(), clips) == zoom
+        shots = read_matched_shots(clips, checkpoint.load(), CPU, zoom=zoom)
+    assert [shot.frames.shape[1:3] for shot in shots] == read
+
+
+@given(st.lists(st.integers(3, 40), min_size=1, max_size=6), st.sampled_from(RECIPES))
+def test_held_out_frames_are_never_answers(lengths, recipe):
     assume(len(lengths) > 1 or lengths[0] >= 6)
-    numbers = torch.arange(sum(lengths)).view(-1, 1, 1, 1)
-    kept, windows = hold_out_windows([Shot(part) for part in numbers.split(lengths)])
-    parts = [part.flatten() for part in (*windows, *(shot.frames for shot in kept))]
-    assert kept and windows
-    assert len(torch.cat(parts).unique()) == sum(map(len, parts))
-    assert all(len(part) >= 3 and (part.diff() == 1).all() for part in parts)
+    numbered = torch.arange(sum(lengths)).byte().view(-1, 1, 1, 1).expand(-1, 32, 32, 3)
+    kept, windows = hold_out_windows([Shot(part) for part in numbered.split(lengths)])
+    assert windows and all(len(each) >= 3 and (each.diff(dim=0) == 1).all() for each in windows)
+    held = [number for window in windows for number in window[1::2, 0, 0, 0].tolist()]
+    assert len(held) == len(set(held))
+
+    answers = set()
+    task = task_for(Fade(), sampler_for(kept, 1, CPU), recipe, Fade())
+    task._error = lambda _, truth: answers.update((255 * truth[:, 0, 0, 0]).round().tolist()) or 0
+    for _ in range(8):
+        task(task.sample_batch(), torch.zeros(()))
+    assert answers and answers.isdisjoint(held)
+
+
+def test_a_large_window_is_cropped_to_where_things_move():
+    window = torch.zeros(5, 720, 1280, 3, dtype=torch.uint8)
+    window[::2, 600:640, 1100:1200] = 1
+    crop = busiest(window, 125_000)
+    assert 115_000 < crop[0, ..., 0].numel() <= 125_000 and crop.sum() == window.sum()
+
+
+@pytest.mark.parametrize(("places", "expected"), [([0, 4, 8, 12, 16], 1), ([0, 4, 0, 4, 0], -1)])
+def test_persistence_tells_steady_motion_from_jitter(places, expected):
+    window = torch.from_numpy(np.stack(pan(places)))
+    assert persistence([window], 1) == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("long_step", "cycle", "steady", "gain"),
+    [(1, 0.6, 1, 0.6), (0.4, -1.2, 1, -0.3), (0.4, -1.2, -0.1, 0.3), (-1, 9, 1, -0.75)],
+)
+def test_the_cycle_counts_only_where_it_can_be_believed(long_step, cycle, steady, gain):
+    before, after = ValidationScores(30, 30, 1), ValidationScores(30 + long_step, 30 + cycle, 1)
+    assert estimate(before, after, steady).gain == pytest.approx(gain)
+
+
+def test_a_gain_from_blur_is_refused():
+    # Between frames of independent noise, a blend scores far better than a copy.
+    noise = torch.randint(256, (9, 32, 32, 3), generator=torch.manual_seed(0)).byte()
+    validator = Validator([noise], Fade(0.5), "cpu")
+    scores = validator.score(Fade(0.5)), validator.score(Fade())
+    found = estimate(*scores, persistence=0)
+    assert found.gain > 0.5 and found.blurs and not found.beats(0)
 
 
 def waves(times):
@@ -137,7 +217,10 @@ def waves(times):
 def test_adapting_improves_hidden_frames_at_each_quality(cli):
     write_images("low", waves(np.arange(15) / 2))
     told = cli("adapt", "low", "--steps", 50).stderr
-    assert "Estimate" in told and "--model low_adapted.safetensors" in told
+    assert "Use the adapted model" in told and "--model low_adapted.safetensors" in told
+    with safetensors.safe_open("low_adapted.safetensors", "pt") as stored:
+        chosen = json.loads(stored.metadata()["adaptation"])
+    assert (chosen["loss"], chosen["rounds"]) == ("cc+ps+long-step", [["matching", 50]])
     write_images("full", waves(np.arange(17) / 8))
     (result,) = slowmo.bench(
         "full", factor=4, model="low_adapted.safetensors", quality=["balanced", "best"], baseline=[]
@@ -147,7 +230,8 @@ def test_adapting_improves_hidden_frames_at_each_quality(cli):
 
 
 def test_a_bad_teacher_of_another_architecture_leaves_the_model_as_it_was(cli, clip, monkeypatch):
-    monkeypatch.setattr("slowmo.training.adapt.LEARNING_RATE", 0.02)
+    hasty = replace(RECIPES[0], learning_rate=0.02)
+    monkeypatch.setattr("slowmo.training.recipes.RECIPES", [hasty])
     torch.manual_seed(0)
     teacher = save(checkpoint.build("rife"), "rife.safetensors")
     told = cli("adapt", clip, "--teacher", teacher, "--loss", "ps", "--steps", 4).stderr
@@ -184,7 +268,8 @@ def test_a_network_without_pair_flows_adapts(cli, clip):
 def test_every_loss_is_an_option_and_reaches_the_flow_network(cli, loss):
     assert "does not exist" in cli("adapt", "missing.mp4", "--loss", loss, status=1).stderr
     shots = [Shot(torch.from_numpy(np.stack(pan(range(0, 15, 3), size=SMALL))))]
-    task = task_for(checkpoint.load(), shots, None, LOSSES[loss], teacher=Fade()).train()
+    task = task_for(checkpoint.load(), sampler_for(shots, 1, CPU), recipes_for(loss)[0], Fade())
+    task.train()
     task(task.sample_batch(), torch.zeros(())).backward()
     assert all(weight.grad.any() for weight in task.network.encoder.parameters())
 
@@ -203,7 +288,7 @@ def test_perceptual_loss_reads_vgg_weights_by_their_published_names(cli, clip, h
     safetensors.torch.save_file(tensors, path)
     white = torch.ones(1, 3, 8, 8)
     assert perceptual.load_perceptual()(white, white - 0.229).item() == pytest.approx(1 / 512)
-    assert "Estimate" in cli("adapt", clip, "--perceptual", "--steps", 1).stderr
+    assert "1 steps of" in cli("adapt", clip, "--perceptual", "--steps", 1).stderr
 
     path.unlink()
     monkeypatch.setattr(perceptual, "ADDRESS", (here / clip).as_uri())
@@ -230,12 +315,28 @@ def test_bad_input_gets_one_sentence(cli, clip, arguments, status, message):
     assert message in line
 
 
-@pytest.mark.parametrize(("learned", "kept"), [(0.0, 0.0), (0.095, 0.0975), (0.2, 0.1)])
-def test_the_selector_goes_all_the_way_only_for_a_large_gain(learned, kept):
-    fade = (51 * torch.arange(5)).byte().view(5, 1, 1, 1).expand(5, 8, 8, 3)
-    selector, network = CheckpointSelector([fade], torch.device("cpu")), Fade(0.1)
-    selector(network)
-    network.bias.data.fill_(learned)
-    selector(network)
-    assert (selector.settle(network) > 0) == (kept < 0.1)
-    assert network.bias.item() == pytest.approx(kept)
+@pytest.fixture
+def short_trials(monkeypatch):
+    monkeypatch.setattr(search, "FEWEST_STEPS", 10)
+    monkeypatch.setattr(search, "TRIAL_STEPS", 2)
+
+
+def test_trials_find_the_scale_of_fine_detail_and_the_model_keeps_it(cli, short_trials):
+    # Narrow bands slide against each other, in a frame that is usually seen at half size.
+    shifts, size = np.arange(17), (640, 720)
+    upper = (np.arange(size[0]) // 12 % 2).astype(bool)[:, None, None]
+    frames = np.where(upper, pan(shifts, size=size), pan(16 - shifts, seed=1, size=size))
+    np.save("all.npy", frames)
+    np.save("low.npy", frames[::2])
+    assert "at 2x the scale, so" in cli("adapt", "low.npy", "--steps", 10).stderr
+    assert checkpoint.load(Path("low_adapted.safetensors")).view_scale == 2
+    (result,) = slowmo.bench("all.npy", model="low_adapted.safetensors", frames=5, baseline=[])
+    before, after = map(result.score, result.methods)
+    assert after.psnr > before.psnr + 1
+
+
+def test_it_stops_after_its_trials_when_nothing_is_to_be_had(here, short_trials):
+    write_images("low", pan(range(0, 40, 4), size=(64, 96)))
+    result = slowmo.adapt("low", steps=1000)
+    assert result.stopped_early and result.steps == 2 * len(RECIPES)
+    assert not result.helped and same_weights(result.output)

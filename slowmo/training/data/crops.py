@@ -1,5 +1,6 @@
 """Real frames kept on the training device, and random crops from them."""
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -77,7 +78,7 @@ class CropSampler:
     ) -> None:
         """Each shot is kept at each of `scales` that holds a crop, or else just large enough."""
         self.crop, self.device = crop, device
-        reels, weights = [], []
+        reels, weights, firsts = [], [], []
         for frames, weight in shots:
             _, height, width, _ = frames.shape
             least = crop / min(height, width)
@@ -85,6 +86,7 @@ class CropSampler:
             for scale in usable:
                 reels.append((frames, (round(height * scale), round(width * scale))))
                 weights.append(weight / len(usable))
+                firsts.append(weight * float(scale == usable[0]))
         total = sum(len(frames) * height * width for frames, (height, width) in reels)
         self.pixels = torch.empty(total, 3, dtype=torch.uint8, device=device)
         table, end = [], 0
@@ -96,17 +98,26 @@ class CropSampler:
         self.table = torch.tensor(table, device=device)
         self.weights = torch.tensor(weights, device=device)
         self.longest = max(len(frames) for frames, _ in shots)
+        self._first_weights = torch.tensor(firsts, device=device)
 
-    def sample(self, steps: Tensor, pan: float = 0.0) -> Tensor:
+    def at_first_scale(self) -> "CropSampler":
+        """A sampler that shares these pixels, and draws only from the first of the scales."""
+        other = copy.copy(self)
+        other.weights = self._first_weights
+        return other
+
+    def sample(
+        self, steps: Tensor, pan: float = 0.0, stride: int = 1, candidates: int = CANDIDATES
+    ) -> Tensor:
         """Crops of the frames `steps` (N x K, rising from 0) after a random one: N x K x 3 x S x S.
 
         They are mirrored, transposed and reversed in time at random. A fraction `pan` of them get
-        an even camera move added.
+        an even camera move added. The first frame's number in its shot is a multiple of `stride`.
         """
         count, device, crop = len(steps), self.device, self.crop
         span = steps[:, -1:]
         fits = self.weights * (self.table[:, 1] > span)
-        reel = pick(fits[:, None].expand(-1, CANDIDATES, -1), 1)[..., 0]
+        reel = pick(fits[:, None].expand(-1, candidates, -1), 1)[..., 0]
         base, length, height, width = self.table[reel].unbind(2)
         steps = torch.where(coin(0.5, count, 1, device=device), span - steps, steps)[:, None]
 
@@ -121,7 +132,7 @@ class CropSampler:
             return start[..., None] + speed[..., None] * steps
 
         moving = coin(pan, count, 1, device=device)
-        frame = below(length - span)[..., None] + steps
+        frame = stride * below((length - span + stride - 1) // stride)[..., None] + steps
         row = frame * height[..., None] + track(height - crop, moving)
         corner = base[..., None] + row * width[..., None] + track(width - crop, moving)
 

@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from slowmo.errors import SlowmoError
-from slowmo.training.data.crops import CHAIN_FRAMES, Shot, evenly_spaced
+from slowmo.training.data.crops import Shot, evenly_spaced
 
 LONG_SHOT, HELD_FRAMES = 100, 9
-MOST_WINDOWS = 3
-LARGEST_WINDOW = (384, 512)
-HELD_FRACTION = 0.25
+WINDOW_SIZES = (9, 7, 5, 3)
+FEWEST_WINDOWS, MOST_WINDOWS = 3, 8
+GRID = 8
+MOVING = "that move, in runs of 3 or more between cuts"
+
+
+def check_lengths(lengths: Sequence[int], advice: str = MOVING) -> None:
+    """Refuses shots without a triplet to train on and another to hold out."""
+    if sum(length // 3 for length in lengths) < 2:
+        raise SlowmoError(f"There is too little to learn from: give at least 6 frames {advice}.")
 
 
 def _lengths(shots: Sequence[Shot], advice: str) -> list[int]:
-    """Refuses shots without a triplet to train on and another to hold out."""
     lengths = [len(shot.frames) for shot in shots]
-    if sum(length // 3 for length in lengths) < 2:
-        raise SlowmoError(f"There is too little to learn from: give at least 6 frames {advice}.")
+    check_lengths(lengths, advice)
     return lengths
 
 
@@ -41,28 +47,33 @@ def hold_out_ends(shots: Sequence[Shot]) -> tuple[list[Shot], list[Shot]]:
     return kept, held
 
 
-def _busiest(window: Tensor) -> Tensor:
-    """The part of T x H x W x 3 frames that changes most, no larger than `LARGEST_WINDOW`."""
-    for axis, most in enumerate(LARGEST_WINDOW, 1):
-        if window.shape[axis] > most:
-            change = (window[-1].float() - window[0]).square().mean((2 - axis, 2))
-            window = window.narrow(axis, int(change.unfold(0, most, 1).sum(1).argmax()), most)
-    return window
+def busiest(window: Tensor, pixels: int) -> Tensor:
+    """The part of T x H x W x 3 frames, of at most `pixels`, that a cross-fade gets most wrong."""
+    _, height, width, _ = window.shape
+    if height * width <= pixels:
+        return window
+    rows = min(height, max(pixels // width, int((0.75 * pixels) ** 0.5))) // GRID
+    columns = min(width // GRID, pixels // (rows * GRID**2))
+    error = window[..., 1].float().diff(2, dim=0).square().mean(0)
+    sums = F.avg_pool2d(F.avg_pool2d(error[None], GRID), (rows, columns), 1)[0]
+    top, left = divmod(int(sums.argmax()), sums.shape[1])
+    return window[:, GRID * top : GRID * (top + rows), GRID * left : GRID * (left + columns)]
 
 
 def hold_out_windows(shots: Sequence[Shot]) -> tuple[list[Shot], list[Tensor]]:
-    """The shots to train on, and a few short windows, spread over the footage, to validate on."""
-    lengths = _lengths(shots, "that move, in runs of 3 or more between cuts")
-    size = CHAIN_FRAMES if sum(length // CHAIN_FRAMES for length in lengths) >= 2 else 3
-    slots = [
-        (index, start)
-        for index, length in enumerate(lengths)
-        for start in range(0, length - size + 1, size)
-    ]
-    count = min(MOST_WINDOWS, max(1, round(HELD_FRACTION * len(slots))))
-    held = evenly_spaced(slots, count)
-    kept = []
-    for index, (frames, _) in enumerate(shots):
-        edges = [edge for shot, start in held if shot == index for edge in (start, start + size)]
-        kept += [Shot(part, len(part)) for part in frames.tensor_split(edges)[::2] if len(part) > 2]
-    return kept, [_busiest(shots[index].frames[start : start + size]) for index, start in held]
+    """The shots to train on, and windows spread over the footage to validate on.
+
+    Counting a shot's frames from 0, training must take only the odd ones as answers. Every second
+    frame of a window is an even one, so even a short clip has many to validate on.
+    """
+    if max(_lengths(shots, MOVING)) == 3:
+        return list(shots[:-1]), [shots[-1].frames]
+    for size in WINDOW_SIZES:
+        windows = [
+            frames[start : start + size]
+            for frames, _ in shots
+            for start in range(1, len(frames) - size + 1, size - 1)
+        ]
+        if len(windows) >= FEWEST_WINDOWS:
+            break
+    return list(shots), evenly_spaced(windows, MOST_WINDOWS)

@@ -14,8 +14,12 @@ from slowmo.render.shots import Analysis, spans
 from slowmo.training.data.crops import Shot
 from slowmo.training.data.sources import Size, allot, as_bytes, excerpts, length_of
 
-MOST_PIXELS, MOST_FRAMES = 150e6, 240
+MOST_PIXELS = 100e6
 """Reading more would take longer, and a few minutes' training could not look at it."""
+FRAME_COST = 625_000
+"""A small frame counts as this many pixels."""
+LARGEST_FRAME = 2_200_000
+"""Of larger frames, too few would fit."""
 
 EXCERPT_FRAMES = 20
 UNEVENNESS = Fraction(1, 10)
@@ -38,14 +42,38 @@ def _even_runs(
         pace = span.duration
 
 
+def view_zoom(network: Network, height: int, width: int) -> float:
+    """The size of the network's view of such a frame, over the frame's."""
+    return round(20 * network.view_size(height, width, "balanced")[0] / height) / 20
+
+
+def common_zoom(network: Network, clips: Sequence[Clip]) -> float:
+    """A zoom for `read_matched_shots` that shrinks the clips as little as memory allows."""
+    sizes = [(clip.info.height, clip.info.width) for clip in clips]
+    large = any(height * width > LARGEST_FRAME for height, width in sizes)
+    return max(float(large), *(view_zoom(network, *size) for size in sizes))
+
+
+def _size(network: Network, clip: Clip, zoom: float | None) -> Size:
+    height, width = clip.info.height, clip.info.width
+    if zoom is None:
+        return network.view_size(height, width, "balanced")
+    scale = view_zoom(network, height, width) / zoom
+    return round(scale * height), round(scale * width)
+
+
 def read_matched_shots(
-    clips: Sequence[Clip], network: Network, device: torch.device | str, pixels: float = MOST_PIXELS
+    clips: Sequence[Clip],
+    network: Network,
+    device: torch.device | str,
+    pixels: float = MOST_PIXELS,
+    zoom: float | None = None,
 ) -> list[Shot]:
-    """Shots at the size at which `network` analyses them, from all over each clip."""
+    """Shots from all over each clip, at the size of `network`'s view, or at that over `zoom`."""
     # Cuts are found by motion, which the built-in model finds fastest, whatever is being adapted.
     scout = Engine(None, "fast", str(device))
-    sizes = [network.view_size(c.info.height, c.info.width, "balanced") for c in clips]
-    costs = [max(height * width, MOST_PIXELS // MOST_FRAMES) for height, width in sizes]
+    sizes = [_size(network, clip, zoom) for clip in clips]
+    costs = [max(height * width, FRAME_COST) for height, width in sizes]
     counts = allot(list(map(length_of, clips)), costs, pixels)
     return [
         Shot(torch.stack(run), len(run))

@@ -43,6 +43,13 @@ def frame_loss(frame: Tensor, truth: Tensor) -> Tensor:
     return torch.log(typical + 0.005)
 
 
+def fine_detail(frame: Tensor) -> Tensor:
+    """The mean absolute Laplacian of the luma, as `metrics.sharpness` takes it."""
+    grey = luma(frame)
+    laplacian = grey.diff(2, dim=2)[..., 1:-1] + grey.diff(2, dim=3)[..., 1:-1, :]
+    return laplacian.abs().mean((1, 2, 3)) + 1e-4
+
+
 def salience(flow: Tensor) -> Tensor:
     """More weight for what moves unlike its surroundings: it is small, yet it draws the eye."""
     size = flow.shape[-2:]

@@ -6,10 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from slowmo.model.network import Motion, Neighbour, Network
-from slowmo.model.ops.warp import resize_flow
+from slowmo.model.ops.warp import resize, resize_flow
 from slowmo.training.data.crops import CHAIN_FRAMES, CropSampler
 from slowmo.training.losses.interpolation import (
     charbonnier,
@@ -30,6 +31,7 @@ class Terms:
     cycle: float = 1.0
     teacher: float = 2.0
     long_step: float = 0.0
+    detail: float = 0.0
     warp: float = 3.0
     smoothness: float = 0.03
     perceptual: float = 2.45e-5
@@ -46,11 +48,19 @@ class Between(NamedTuple):
     motion: Motion
 
 
-def between(network: Network, chains: Tensor, t: Tensor) -> Between:
-    """Interpolate N chains of K frames (K x N x 3 x H x W), each at its own time in `t`."""
+def views_of(frames: Tensor, zoom: float) -> Tensor:
+    size = tuple(round(zoom * side) for side in frames.shape[-2:])
+    return F.adaptive_avg_pool2d(frames, (size[0], size[1])) if zoom < 1 else resize(frames, size)
+
+
+def between(network: Network, chains: Tensor, t: Tensor, zoom: float = 1) -> Between:
+    """Interpolate N chains of K frames (K x N x 3 x H x W), each at its own time in `t`.
+
+    Motion is found in views `zoom` times the frames' size.
+    """
     length, count = chains.shape[:2]
     frames = chains.flatten(0, 1)
-    motion = network.match_frames(frames, count)
+    motion = network.match_frames(views_of(frames, zoom), count)
     if length > 2 and motion.flow is not None:
         follows = (torch.arange(len(frames) - count, device=t.device) >= count).float()
         before, after = (
@@ -63,10 +73,10 @@ def between(network: Network, chains: Tensor, t: Tensor) -> Between:
     return Between(made.unflatten(0, (length - 1, count)), motion)
 
 
-def long_step(network: Network, chains: Tensor) -> tuple[Tensor, Tensor]:
+def long_step(network: Network, chains: Tensor, zoom: float = 1) -> tuple[Tensor, Tensor]:
     """Every second frame as predicted from the others, and as it really is."""
     halfway = chains.new_full((chains.shape[1], 1, 1, 1), 0.5)
-    made = between(network, chains[::2], halfway).frames
+    made = between(network, chains[::2], halfway, zoom).frames
     return made.flatten(0, 1), chains[1:-1:2].flatten(0, 1)
 
 
@@ -77,6 +87,10 @@ def long_step_score(network: Network, validation_set: Sequence[Tensor]) -> float
 
 class Cycle(TrainingTask):
     """A batch holds chains of frames. Each three in a row are one of the paper's triplets."""
+
+    zoom = 1.0
+    answers = slice(None)
+    """Which of a chain's inner frames the rebuilt ones are compared with."""
 
     def __init__(
         self,
@@ -98,38 +112,42 @@ class Cycle(TrainingTask):
 
     def sample_batch(self) -> ChainBatch:
         chains = self.sampler.sample(self.steps).transpose(0, 1).contiguous()
-        eighths = torch.randint(1, 8, (len(self.steps), 1, 1, 1), device=chains.device)
-        return ChainBatch(chains, eighths / 8)
+        return ChainBatch(chains, self._times())
+
+    def _times(self) -> Tensor:
+        return torch.randint(1, 8, (len(self.steps), 1, 1, 1), device=self.steps.device) / 8
 
     def forward(self, batch: ChainBatch, progress: Tensor) -> Tensor:
         (chains, t), terms = batch, self.terms
         loss = t.new_zeros(())
-        if terms.long_step:
-            loss = loss + terms.long_step * self._error(*long_step(self.network, chains))
         if not (terms.cycle or terms.teacher):
             return loss
-        hidden = between(self.network, chains, t)
+        hidden = between(self.network, chains, t, self.zoom)
         if terms.teacher and self.teach:
             with torch.no_grad():
-                taught = self.teach(chains, t).frames.flatten(0, 1)
+                taught = self.teach(chains, t, self.zoom).frames.flatten(0, 1)
             loss = loss + terms.teacher * charbonnier(hidden.frames.flatten(0, 1), taught).mean()
         if terms.cycle:
-            again = between(self.network, hidden.frames, 1 - t)
-            error = self._error(again.frames.flatten(0, 1), chains[1:-1].flatten(0, 1))
+            again = between(self.network, hidden.frames, 1 - t, self.zoom)
+            made, truth = (each[self.answers] for each in (again.frames, chains[1:-1]))
+            error = self._error(made.flatten(0, 1), truth.flatten(0, 1))
             flow_error = 2 * self._flow_error(chains, hidden)
             flow_error = flow_error + self._flow_error(hidden.frames, again)
             loss = loss + terms.cycle * error + flow_error / 3
         return loss
 
+    def _distance(self, made: Tensor, truth: Tensor) -> Tensor:
+        return charbonnier(made, truth).mean()
+
     def _error(self, made: Tensor, truth: Tensor) -> Tensor:
-        error = charbonnier(made, truth).mean()
+        error = self._distance(made, truth)
         if self.perceive:
             error = error + self.terms.perceptual * self.perceive(made, truth).mean()
         return error
 
     def _flow_error(self, chains: Tensor, found: Between) -> Tensor:
         flow = found.motion.flow
-        if flow is None:
+        if flow is None or not (self.terms.warp or self.terms.smoothness):
             return chains.new_zeros(())
         first, second = chains[:-1].flatten(0, 1).detach(), chains[1:].flatten(0, 1).detach()
         terms, pictures = self.terms, torch.cat([first, second])
