@@ -79,9 +79,9 @@ def command_figures(arguments: argparse.Namespace, size: str) -> Iterator[Figure
     options += [f"--model={arguments.model}"] if arguments.model else []
     with tempfile.TemporaryDirectory(prefix="slowmo-speed-") as folder:
         source, output = Path(folder, "in.mp4"), Path(folder, "out.mp4")
-        # A job just long enough to compile the kernels first fills the caches on disk.
+        # A first job fills the caches on disk.
         whole_command.write_input(source, footage.frames(arguments.footage, SIZES["360p"], 2))
-        whole_command.run_command(source, output, [*options, "--factor=220"])
+        whole_command.run_command(source, output, [*options, "--factor=2"])
         frames = footage.frames(arguments.footage, SIZES[size], arguments.frames)
         whole_command.write_input(source, frames)
         for factor in arguments.factors:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from itertools import chain, cycle, islice
 from pathlib import Path
 
@@ -19,10 +20,10 @@ from slowmo.runtime.concurrency import read_ahead
 _MOST_HELD_PIXELS = 300_000_000
 
 
-def write_input(path: Path, frames: Iterator[Frame]) -> None:
+def write_input(path: Path, frames: Iterator[Frame], rate: Fraction = RATE) -> None:
     first = next(frames)
     info = StreamInfo(first.width, first.height, first.form)
-    save(path, chain([first], frames), info, RATE, overwrite=True)
+    save(path, chain([first], frames), info, rate, overwrite=True)
 
 
 def run_command(source: Path, output: Path, options: Sequence[str]) -> tuple[float, float]:
