@@ -50,25 +50,26 @@ RECIPES = (
         Chains(3, 7),
         frozen=("encoder", "estimator"),
     ),
-    Recipe(
-        "cycle",
-        Terms(teacher=0.3, smoothness=0.005),
-        3e-4,
-        Chains(2, 3),
-        Chains(1, 3),
-        frozen=("curvature",),
-    ),
 )
+PAPER_RECIPE = Recipe(
+    "cycle",
+    Terms(teacher=0.3, smoothness=0.005),
+    3e-4,
+    Chains(2, 3),
+    Chains(1, 3),
+    frozen=("curvature",),
+)
+"""For a loss without the long step. Beside the others it never won a trial."""
 
 
 def recipes_for(loss: str) -> list[Recipe]:
-    """Each recipe that has any of the terms that `loss` names, with only those."""
+    """With only the terms that `loss` names."""
     if loss not in LOSSES:
         raise UsageError(f"There is no --loss '{loss}': choose {', '.join(LOSSES)}.")
     fields = {"cc": "cycle", "ps": "teacher", "long-step": "long_step"}
     unused = {field: 0 for name, field in fields.items() if name not in loss.split("+")}
-    kept = (replace(each, terms=replace(each.terms, **unused)) for each in RECIPES)
-    return [each for each in kept if each.terms.cycle or each.terms.teacher or each.terms.long_step]
+    recipes = [PAPER_RECIPE] if "long_step" in unused else RECIPES
+    return [replace(each, terms=replace(each.terms, **unused)) for each in recipes]
 
 
 def sampler_for(shots: Sequence[Shot], zoom: float, device: torch.device) -> CropSampler:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from slowmo.model.network import Network
@@ -16,20 +17,27 @@ from slowmo.training import workers
 from slowmo.training.data.crops import evenly_spaced
 from slowmo.training.data.holdout import busiest
 from slowmo.training.recipes import Recipe
-from slowmo.training.selection import Estimate, Validator, estimate, persistence, view_scale
+from slowmo.training.selection import (
+    Estimate,
+    ValidationScores,
+    Validator,
+    estimate,
+    persistence,
+    view_scale,
+)
 from slowmo.training.tasks.task import TrainingTask
 from slowmo.training.trainer import Status, TrainingSchedule, deferred_interrupts, run_training
 
 FEWEST_STEPS, FEWEST_SECONDS = 150, 40
 """A shorter run has no trials."""
-TRIAL_STEPS, TRIAL_SECONDS = 30, 4.5
-ROUND_SHARE = 0.15
+TRIAL_STEPS, TRIAL_SECONDS = 30, 6
+ROUND_SHARE, LAST_CHECK_SHARE = 0.2, 0.15
 VIEW_SCALES = (2.0, 0.5, 1.0)
 QUICK_WINDOWS, QUICK_PIXELS, FULL_PIXELS = 3, 125_000, 950_000
 """The quick check's crops are just too large to be rendered as small frames are."""
 
 NOISE = 0.02
-WORTH_HAVING = 0.1
+PROMISING, WORTH_HAVING = 0.08, 0.15
 WORTH_A_LARGER_VIEW = 0.2
 """Gains in dB. A larger view makes `interpolate` slower, and so has to earn more."""
 
@@ -69,27 +77,25 @@ class Search:
     def run(self) -> Outcome:
         with deferred_interrupts(self.stop):
             few = evenly_spaced(self.windows, QUICK_WINDOWS)
-            self.quick = self._validator(few, QUICK_PIXELS)
-            self.full = self._validator(self.windows, FULL_PIXELS)
-            self.persistence = workers.largest(persistence(self.quick.windows, self.zoom))[0]
-            self.before = self.quick.score(self.start)
+            self.unseen_first = sorted(self.windows, key=lambda w: any(w is seen for seen in few))
+            crops = [busiest(window, QUICK_PIXELS) for window in few]
+            self.validator = Validator(crops, self.start, self.device, self.zoom)
+            self.persistence = workers.largest(persistence(crops, self.zoom))[0]
+            self.before = self.validator.score(self.start)
             self.status.scores.append(fmean(self.before[:2]))
             self.best, self.check_seconds = Candidate(self.start), 0.0
             steps, minutes = self.budget.steps, self.budget.minutes
             if (steps or 0) < FEWEST_STEPS and 60 * (minutes or 0) < FEWEST_SECONDS:
-                self._train_further(self.recipes[0], 1)
+                self._train_further(self.recipes[0], 1 if steps else max(ROUND_SHARE, self._left()))
                 return self._settled([self.best])
             self._try_view_scales()
             rescaled = self.best
             promising = self._try_recipes()
-            while promising and self.best.estimate.gain > WORTH_HAVING and self._left() > 0:
+            while promising and self.best.estimate.gain > PROMISING and self._left() > 0:
                 share = self._left() if self._left() < 1.5 * ROUND_SHARE else ROUND_SHARE
                 if not self._train_further(promising[0], share):
                     promising.pop(0)
             return self._settled([self.best] + [rescaled] * (rescaled is not self.best))
-
-    def _validator(self, windows: Sequence[torch.Tensor], pixels: int) -> Validator:
-        return Validator([busiest(w, pixels) for w in windows], self.start, self.device, self.zoom)
 
     def _progress(self) -> float:
         """Also brings the status up to date."""
@@ -102,14 +108,13 @@ class Search:
         """The share of the budget that is left for training, once the checks have had theirs."""
         left = 1 - self._progress()
         if self.budget.minutes:
-            quick, full = (sum(w.numel() for w in v.windows) for v in (self.quick, self.full))
-            left -= self.check_seconds * (1 + full / quick) / (60 * self.budget.minutes)
+            left -= LAST_CHECK_SHARE + self.check_seconds / (60 * self.budget.minutes)
             left *= left > ROUND_SHARE / 3
         return 0 if self.status.interrupted else left
 
     def _checked(self, candidate: Candidate, label: str) -> Candidate:
         began = time.monotonic()
-        found = estimate(self.before, self.quick.score(candidate.network), self.persistence)
+        found = estimate(self.before, self.validator.score(candidate.network), self.persistence)
         (self.check_seconds,) = workers.largest(time.monotonic() - began)
         self.status.scores.append(self.status.scores[0] + found.gain)
         self._progress()
@@ -179,19 +184,28 @@ class Search:
         found = Candidate(network, rounds=(*base.rounds, (recipe.name, taken)))
         return self._checked(found, f"{taken} steps of the {recipe.name} recipe")
 
-    def _settled(self, candidates: Sequence[Candidate]) -> Outcome:
-        """The first that passes a check on all the windows, few of which chose it."""
-        early = self._left() > 0
-        validator, before, best = self.quick, self.before, Candidate(self.start)
-        for candidate in candidates:
-            if candidate.estimate.gain > WORTH_HAVING and not self.status.interrupted:
-                self.tell(f"{self.status.seconds:4.0f} s  checking on more frames")
-                if validator is not self.full:
-                    validator, before = self.full, self.full.score(self.start)
-                found = estimate(before, validator.score(candidate.network), self.persistence)
-                candidate = candidate._replace(estimate=found)
-            if candidate.estimate.beats(WORTH_HAVING):
-                best = candidate
+    def _confirmed(self, candidate: Candidate) -> tuple[Candidate, float, int]:
+        """Scored on whole frames while time lasts. Also the start's score and the frame count."""
+        self.tell(f"{self.status.seconds:4.0f} s  checking on more frames")
+        rows, frames = [], 0
+        for window in self.unseen_first:
+            part = [busiest(window, FULL_PIXELS)]
+            rows.append([self.validator.score(n, part) for n in (self.start, candidate.network)])
+            frames += len(window) // 2
+            if len(rows) >= QUICK_WINDOWS and self._progress() >= 1 and self.budget.minutes:
                 break
-        frames = sum(len(window) // 2 for window in validator.windows)
-        return Outcome(best, fmean(before[:2]), frames, self.status, early)
+        before, after = map(ValidationScores._make, np.mean(rows, 0).tolist())
+        found = estimate(before, after, self.persistence)
+        return candidate._replace(estimate=found), fmean(before[:2]), frames
+
+    def _settled(self, candidates: Sequence[Candidate]) -> Outcome:
+        """The first whose gain holds on frames that did not choose it."""
+        early = self._left() > 0
+        before = self.status.scores[0]
+        frames = sum(len(window) // 2 for window in self.validator.windows)
+        for candidate in candidates:
+            if candidate.estimate.beats(PROMISING) and not self.status.interrupted:
+                candidate, before, frames = self._confirmed(candidate)
+            if candidate.estimate.beats(WORTH_HAVING):
+                return Outcome(candidate, before, frames, self.status, early)
+        return Outcome(Candidate(self.start), before, frames, self.status, early)

@@ -31,7 +31,8 @@ HIGHEST_PSNR = 55.0
 """So that frames that hardly change don't rule a mean."""
 CARRIED_OVER = 0.75
 """The share of the scores' gain that frames at the real rate were found to get."""
-WIDEST_LEAD = 1.5
+WIDEST_LEAD = 3
+"""The cycle's gain counts up to this many times the long step's."""
 STEADY = 0.2
 """From this `persistence` on, the cycle counts as much as the long step."""
 LEAST_SHARPNESS = 0.975
@@ -66,7 +67,7 @@ def estimate(before: ValidationScores, after: ValidationScores, persistence: flo
     """The true gain, as far as the gains in both scores tell it."""
     long_step, cycle = after.long_step - before.long_step, after.cycle - before.cycle
     # A cycle that runs far ahead has learned errors that cancel, and says nothing more of quality.
-    cycle = min(cycle, long_step + WIDEST_LEAD * (long_step > -WIDEST_LEAD / 3))
+    cycle = min(cycle, max(long_step, WIDEST_LEAD * long_step))
     # It also assumes that motion carries on. Jitter, such as that of cells, does not.
     weight = min(1, max(0, persistence / STEADY)) / 2
     gain = CARRIED_OVER * (long_step + weight * (cycle - long_step))
@@ -131,10 +132,11 @@ class Validator:
             usual = view_zoom(own, *window.shape[1:3])
             own.view_scale = self.zoom * view_scale(network) / view_scale(self.start) / usual
 
-    def score(self, network: Network) -> ValidationScores:
+    def score(self, network: Network, windows: Sequence[Tensor] = ()) -> ValidationScores:
+        """On its own windows, unless others are given."""
         self.engine.network.load_state_dict(network.state_dict())
         long_step, cycle, sharpness = [], [], []
-        for window in self.windows:
+        for window in windows or self.windows:
             self._load(network, window)
             long_step += _psnrs(_halfway(self.engine, window[::2]), window[1::2])
             chain = _middle(window)

@@ -26,7 +26,14 @@ from slowmo.training.data.matched_shots import common_zoom, read_matched_shots
 from slowmo.training.data.sources import open_clips
 from slowmo.training.losses import perceptual
 from slowmo.training.losses.interpolation import smoothness_loss, warp_error
-from slowmo.training.recipes import LOSSES, RECIPES, recipes_for, sampler_for, task_for
+from slowmo.training.recipes import (
+    LOSSES,
+    PAPER_RECIPE,
+    RECIPES,
+    recipes_for,
+    sampler_for,
+    task_for,
+)
 from slowmo.training.selection import ValidationScores, Validator, estimate, persistence
 from slowmo.training.tasks.adapting import TYPICAL_ERROR
 from slowmo.training.tasks.cycle import Terms, between
@@ -157,7 +164,9 @@ def test_frames_keep_their_size_where_one_zoom_serves_them_all(here, sizes, zoom
     assert [shot.frames.shape[1:3] for shot in shots] == read
 
 
-@given(st.lists(st.integers(3, 40), min_size=1, max_size=6), st.sampled_from(RECIPES))
+@given(
+    st.lists(st.integers(3, 40), min_size=1, max_size=6), st.sampled_from([*RECIPES, PAPER_RECIPE])
+)
 def test_held_out_frames_are_never_answers(lengths, recipe):
     assume(len(lengths) > 1 or lengths[0] >= 6)
     numbered = torch.arange(sum(lengths)).byte().view(-1, 1, 1, 1).expand(-1, 32, 32, 3)
@@ -189,7 +198,13 @@ def test_persistence_tells_steady_motion_from_jitter(places, expected):
 
 @pytest.mark.parametrize(
     ("long_step", "cycle", "steady", "gain"),
-    [(1, 0.6, 1, 0.6), (0.4, -1.2, 1, -0.3), (0.4, -1.2, -0.1, 0.3), (-1, 9, 1, -0.75)],
+    [
+        (1, 0.6, 1, 0.6),
+        (0.4, -1.2, 1, -0.3),
+        (0.4, -1.2, -0.1, 0.3),
+        (-1, 9, 1, -0.75),
+        (0.2, 9, 1, 0.3),
+    ],
 )
 def test_the_cycle_counts_only_where_it_can_be_believed(long_step, cycle, steady, gain):
     before, after = ValidationScores(30, 30, 1), ValidationScores(30 + long_step, 30 + cycle, 1)
@@ -230,8 +245,8 @@ def test_adapting_improves_hidden_frames_at_each_quality(cli):
 
 
 def test_a_bad_teacher_of_another_architecture_leaves_the_model_as_it_was(cli, clip, monkeypatch):
-    hasty = replace(RECIPES[0], learning_rate=0.02)
-    monkeypatch.setattr("slowmo.training.recipes.RECIPES", [hasty])
+    hasty = replace(PAPER_RECIPE, learning_rate=0.02)
+    monkeypatch.setattr("slowmo.training.recipes.PAPER_RECIPE", hasty)
     torch.manual_seed(0)
     teacher = save(checkpoint.build("rife"), "rife.safetensors")
     told = cli("adapt", clip, "--teacher", teacher, "--loss", "ps", "--steps", 4).stderr
@@ -326,11 +341,11 @@ def test_trials_find_the_scale_of_fine_detail_and_the_model_keeps_it(cli, short_
     shifts, size = np.arange(17), (640, 720)
     upper = (np.arange(size[0]) // 12 % 2).astype(bool)[:, None, None]
     frames = np.where(upper, pan(shifts, size=size), pan(16 - shifts, seed=1, size=size))
-    np.save("all.npy", frames)
+    write_images("all", frames[:5])
     np.save("low.npy", frames[::2])
     assert "at 2x the scale, so" in cli("adapt", "low.npy", "--steps", 10).stderr
     assert checkpoint.load(Path("low_adapted.safetensors")).view_scale == 2
-    (result,) = slowmo.bench("all.npy", model="low_adapted.safetensors", frames=5, baseline=[])
+    (result,) = slowmo.bench("all", model="low_adapted.safetensors", baseline=[])
     before, after = map(result.score, result.methods)
     assert after.psnr > before.psnr + 1
 
