@@ -238,6 +238,17 @@ def test_8_bit_layers_lose_little_whatever_each_planes_range(processor, seed):
         ).std() < 0.025 * spread.mean().sqrt()
 
 
+@torch.no_grad()
+@pytest.mark.parametrize("signs", [(1, 1), (-1, -1), (1, -1), (1, 0)])
+def test_8_bit_sums_do_not_saturate_at_the_largest_weights_and_inputs(processor, signs):
+    if not has_int8():
+        pytest.skip("no 8-bit dot products")
+    layer, maps = Projection(20, 4).to(memory_format=torch.channels_last), torch.ones(1, 20, 4, 20)
+    layer.weight[:] = torch.tensor(signs).repeat(10).view(20, 1, 1)
+    made = as_program(layer.forward, maps, int8=True)
+    torch.testing.assert_close(made, layer(maps), atol=0.2, rtol=0)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_traced_torch_functions_equal_torch(processor, seed):
     def run(maps, samples):

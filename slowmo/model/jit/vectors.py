@@ -151,11 +151,15 @@ class Value:
     def any(self) -> "Value":
         return Value(call("i1", "vector.reduce.or.v16i1", (self.type, self.name)), BOOL, False)
 
+    def swapped(self, step: int) -> "Value":
+        """Each lane trades places with the one `step` away, a power of two."""
+        order = [n ^ step for n in range(LANES)]
+        return Value(shuffled(self.type, self.name, self.name, order), self.kind, True)
+
     def across_lanes(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
         total = self
         for step in (8, 4, 2, 1):
-            other = shuffled(self.type, total.name, total.name, [n ^ step for n in range(LANES)])
-            total = combine(total, Value(other, self.kind, True))
+            total = combine(total, total.swapped(step))
         return total[0]
 
 

@@ -157,17 +157,18 @@ def _round_weights(
     weights: Array, bias: Array, ranges: Array, channels: Value, rounded: Array, scales: Array
 ) -> None:
     """The rows of `scales` get what turns each output's sum into its value: a factor and a term."""
-    # Without VNNI, two products are added in 16 bits, which must not overflow.
-    most, taps = 127 if _has_vnni() else 63, weights.width // channels
+    taps = weights.width // channels
     padded = BYTES * rounded.width // taps
     for output in loop(weights.height):
         largest, offset = Variable(1e-30, wide=True), Variable(0.0, wide=True)
         for x in across(channels):
-            step, own = ranges[0][x], Variable(0.0, wide=True)
+            step = ranges[0][x]
             for tap in loop(taps):
-                own.value = maximum(abs(weights[output][x + tap * channels]), own.value)
-            largest.value = maximum(own.value * step, largest.value)
-        scale = largest.value.across_lanes(maximum) / most
+                own = weights[output][x + tap * channels] * step
+                largest.value = maximum(abs(own), largest.value)
+                if not _has_vnni():  # Neighbouring products are added in 16 bits, and must fit.
+                    largest.value = maximum(abs(own + own.swapped(1)), largest.value)
+        scale = largest.value.across_lanes(maximum) / 127
         for x in across(channels):
             gain, total = ranges[0][x] / scale, Variable(0.0, wide=True)
             for tap in loop(taps):
