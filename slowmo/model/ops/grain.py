@@ -9,10 +9,10 @@ from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.warp import resize, resize_flow, warp
 
 BLOCK = 16
-RESPONSE = 4.0
-"""How fast the Laplacian's mean size grows as a small multiple of it is taken away."""
+RESPONSE = 2.9
+"""How fast the Laplacian's mean size grows as a small, limited multiple of it is taken away."""
 MOST_GAIN = 0.25
-LAYERED_BOOST = 1.35
+LAYERED_BOOST = 1.4
 """Two layers of flows leave a softer picture, which responds less."""
 LIMIT = 1.5
 """Times a block's mean Laplacian. An edge stands out further than that, and must not ring."""
