@@ -12,7 +12,7 @@ BLOCK = 16
 RESPONSE = 2.9
 """How fast the Laplacian's mean size grows as a small, limited multiple of it is taken away."""
 MOST_GAIN = 0.25
-LAYERED_BOOST = 1.4
+LAYERED_BOOST = 1.5
 """Two layers of flows leave a softer picture, which responds less."""
 LIMIT = 1.5
 """Times a block's mean Laplacian. An edge stands out further than that, and must not ring."""
