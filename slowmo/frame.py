@@ -66,7 +66,7 @@ class PixelFormat:
         """How many of the planes hold colour."""
         return 1 if self.family == "grey" else 3
 
-    def is_stretched_for(self, target: "PixelFormat") -> bool:
+    def is_stretched_for(self, target: PixelFormat) -> bool:
         """Whether the levels are applied on the way to `target`."""
         return target.bits < self.bits and (self.bits == 32 or self.low_range)
 
@@ -97,7 +97,7 @@ class Frame:
     @classmethod
     def from_array(
         cls, array: np.ndarray, time: Fraction = Fraction(0), duration: Fraction = Fraction(1, 24)
-    ) -> "Frame":
+    ) -> Frame:
         """Wrap H x W or H x W x C. Two channels are grey and alpha; four are RGBA."""
         name = array.dtype.name
         native = name in _NATIVE_BITS
@@ -117,16 +117,16 @@ class Frame:
         array = np.stack(self.planes, axis=2) if len(self.planes) > 1 else self.planes[0].copy()
         return cast(array, np.dtype(self.form.array_type)) if self.form.array_type else array
 
-    def at(self, time: Fraction, duration: Fraction) -> "Frame":
+    def at(self, time: Fraction, duration: Fraction) -> Frame:
         return Frame(self.planes, self.form, time, duration)
 
-    def with_straight_alpha(self) -> "Frame":
+    def with_straight_alpha(self) -> Frame:
         """For a frame whose colours were stored multiplied by its alpha."""
         *colours, alpha = self.planes
         opacity = np.where(alpha > 0, alpha / np.float32(self.form.peak or 1), np.float32(1))
         return self.with_planes([*(cast(c / opacity, c.dtype) for c in colours), alpha])
 
-    def with_planes(self, planes: Iterable[np.ndarray]) -> "Frame":
+    def with_planes(self, planes: Iterable[np.ndarray]) -> Frame:
         return replace(self, planes=tuple(planes))
 
 

@@ -104,7 +104,7 @@ class Schedule:
     def _frames_through(self, source_time: Fraction) -> int:
         return max(1, math.floor(self.time_map.output_time(source_time) * self.rate) + 1)
 
-    def ending_on(self, source_time: Fraction) -> "Schedule":
+    def ending_on(self, source_time: Fraction) -> Schedule:
         """Without the output frames that show anything later."""
         end = self.time_map.source_time(self._frames_through(source_time) / self.rate)
         return replace(self, end=end if self.end is None else min(end, self.end))
@@ -160,7 +160,7 @@ class Clock:
     @classmethod
     def from_pts(
         cls, pts: Sequence[int], time_base: Fraction, claimed_rate: Fraction, last_duration: int = 0
-    ) -> "Clock":
+    ) -> Clock:
         """`claimed_rate` must fit the pts to count. `last_duration` is in the time base too."""
         rate = _constant_rate(pts, time_base, claimed_rate)
         clock = cls(rate or _usual_rate(pts, time_base), pts, time_base, rate is not None, ZERO)

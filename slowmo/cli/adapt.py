@@ -82,12 +82,12 @@ def adapt(
 
 
 def adapt_with_progress(
-    clips: "Location | Iterable[Location]",
-    output: "Location | None" = None,
+    clips: Location | Iterable[Location],
+    output: Location | None = None,
     *,
     quiet: bool = False,
     **options: Any,
-) -> "Adaptation":
+) -> Adaptation:
     """`slowmo.adapt`, showing its progress and its verdict. It says nothing of the file."""
     printer = TrainingPrinter(quiet)
     with common.counting("%", printer.quiet) as advance:

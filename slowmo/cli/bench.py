@@ -97,7 +97,7 @@ def bench(
         common.say(f"Wrote {written}.", "green")
 
 
-def _show(table: "Table") -> None:
+def _show(table: Table) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table

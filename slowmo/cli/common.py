@@ -47,7 +47,7 @@ def complain(error: Exception) -> None:
     say(f"Error: {error}", "red")
 
 
-def progress_bar(total: int | None, unit: str, quiet: bool = False) -> "tqdm[Any]":
+def progress_bar(total: int | None, unit: str, quiet: bool = False) -> tqdm[Any]:
     """A bar with rate and time left, shown only on a terminal."""
     from tqdm import tqdm
 

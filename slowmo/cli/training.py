@@ -38,12 +38,12 @@ class TrainingPrinter:
         self.say(message, "yellow")
 
     @contextmanager
-    def progress(self) -> Iterator[Callable[["Status"], None]]:
+    def progress(self) -> Iterator[Callable[[Status], None]]:
         """A progress bar, and a line for each validation."""
         shown = 1
         with counting("%", self.quiet) as advance:
 
-            def report(status: "Status") -> None:
+            def report(status: Status) -> None:
                 nonlocal shown
                 advance(int(100 * status.progress), 100)
                 if len(status.scores) > shown:

@@ -52,7 +52,7 @@ class MethodScores:
     """One method's scores on one clip, in order of time, and the time it took."""
 
     seconds: float = 0.0
-    _packed: "array[float]" = field(default_factory=lambda: array("d"), repr=False)
+    _packed: array[float] = field(default_factory=lambda: array("d"), repr=False)
 
     def add(self, score: Score, seconds: float) -> None:
         self.seconds += seconds
@@ -161,7 +161,7 @@ class DataSetResult:
         """Milliseconds for each new frame, without decoding or scoring."""
         return 1000 * sum(clip.tracks[method].seconds for clip in self.clips) / self.frames
 
-    def by_clip(self) -> list["DataSetResult"]:
+    def by_clip(self) -> list[DataSetResult]:
         return [DataSetResult(clip.name, [clip]) for clip in self.clips]
 
     def summary(self, method: str) -> dict[str, float]:

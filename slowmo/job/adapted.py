@@ -26,7 +26,7 @@ class Adapter:
     @classmethod
     def parse(
         cls, adapt: Callable[..., Any], wanted: bool, minutes: float | None
-    ) -> "Adapter | None":
+    ) -> Adapter | None:
         if minutes is not None and not wanted:
             raise UsageError("--adapt-minutes says how long --adapt trains: add --adapt.")
         if minutes is not None and not 0 < minutes < math.inf:

@@ -20,7 +20,7 @@ Row = Sequence[str]
 _HEADER = ("time", "source_time", "kind", "confidence")
 
 
-def rows_of(origins: Iterable["FrameOrigin"], rate: Fraction) -> Iterator[Row]:
+def rows_of(origins: Iterable[FrameOrigin], rate: Fraction) -> Iterator[Row]:
     for origin in origins:
         times = (f"{float(time):.6f}" for time in (origin.index / rate, origin.source_time))
         yield *times, origin.kind, f"{origin.confidence:.3f}"

@@ -10,7 +10,7 @@ _MOST_RUNS = 2
 class _Run[Item]:
     """Frames that are made in order, of which the latest are kept."""
 
-    def __init__(self, frames: Generator[Item, None, None], first: int) -> None:
+    def __init__(self, frames: Generator[Item], first: int) -> None:
         self.frames, self.oldest, self.stop = frames, first, first
         self.kept: dict[int, Item] = {}
 
@@ -28,7 +28,7 @@ class _Run[Item]:
 
 class RandomAccess[Item]:
     def __init__(
-        self, frames_from: Callable[[int], Generator[Item, None, None]], keep: int, reach: float
+        self, frames_from: Callable[[int], Generator[Item]], keep: int, reach: float
     ) -> None:
         """`keep` frames are held for late requests. A run goes on to one up to `reach` ahead."""
         self._frames_from, self._keep, self._reach = frames_from, keep, reach

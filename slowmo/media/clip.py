@@ -55,7 +55,7 @@ class StreamInfo:
         matrix = self.display_matrix
         return matrix is not None and abs(matrix[1]) > abs(matrix[0])
 
-    def autorotated(self) -> "StreamInfo":
+    def autorotated(self) -> StreamInfo:
         """Once the display matrix has been applied to the pixels."""
         info = replace(self, display_matrix=None)
         if not self.swaps_sides:
@@ -173,7 +173,7 @@ def reading_image(path: Path) -> Iterator[None]:
     """Image libraries raise errors of every type for a broken file."""
     try:
         yield
-    except (SlowmoError, MemoryError):
+    except SlowmoError, MemoryError:
         raise
     except Exception:
         raise SlowmoError(f"{path} is damaged or not an image: replace or remove it.") from None

@@ -200,7 +200,7 @@ class AnimationWriter(ImageWriter):
 
 
 class TiffWriter(Writer):
-    def __init__(self, file: "StackFile", source: StreamInfo, encoding: Encoding) -> None:
+    def __init__(self, file: StackFile, source: StreamInfo, encoding: Encoding) -> None:
         super().__init__(source, encoding)
         self._file, self._has_projection = file, bool(source.stack and source.stack.images > 1)
 

@@ -44,13 +44,13 @@ class ColourStats:
     histogram: Tensor
 
     @classmethod
-    def of(cls, thumbnail: Tensor) -> "ColourStats":
+    def of(cls, thumbnail: Tensor) -> ColourStats:
         red, green, blue = (thumbnail.flatten(1) * 7.999).long()
         counts = torch.bincount(64 * red + 8 * green + blue, minlength=512)
         contrast = thumbnail.mean(0).std(correction=0)
         return cls(torch.cat([thumbnail.mean((1, 2)), contrast[None]]), counts / counts.sum())
 
-    def other_colours(self, other: "ColourStats") -> bool:
+    def other_colours(self, other: ColourStats) -> bool:
         return bool((self.histogram - other.histogram).abs().sum() / 2 > _OTHER_COLOURS)
 
 

@@ -185,7 +185,7 @@ def _check(first: np.ndarray | Tensor, second: np.ndarray | Tensor) -> None:
 def _moments(times: Iterable[float]) -> list[float]:
     try:
         moments = [float(t) for t in times]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"Times must be numbers from 0 to 1, not {times!r}.") from None
     if not all(0 <= t <= 1 for t in moments):
         raise UsageError(f"Times must be from 0 to 1, not {moments}.")

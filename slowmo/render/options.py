@@ -86,7 +86,7 @@ class Timing:
         start: Number | None = None,
         end: Number | None = None,
         shutter: Number | None = None,
-    ) -> "Timing":
+    ) -> Timing:
         timing = cls(
             None if factor is None else parse_multiple(factor, "--factor"),
             None if fps is None else parse_rate(fps, "--fps"),
@@ -203,7 +203,7 @@ class Options:
         """The files that the options name and the job reads."""
         return [path for path in (self.model, self.mask, *self.list_files) if path]
 
-    def analysis(self, rate: Fraction, measured: bool) -> "Analysis":
+    def analysis(self, rate: Fraction, measured: bool) -> Analysis:
         """What to look for in a source. `measured` is data whose repeats may be real."""
         from slowmo.render.shots import Analysis  # It loads torch.
 
@@ -227,7 +227,7 @@ class Options:
         no_audio: bool = False,
         quiet: bool = True,
         **others: Any,
-    ) -> "Options":
+    ) -> Options:
         """From the command's options as keywords. `quiet` is moot: the library prints nothing."""
         codes = {n: others.pop(n) for n in ("start", "end") if is_timecode(others.get(n))}
         timing = {name: others.pop(name) for name in _TIMING_OPTIONS if name in others}

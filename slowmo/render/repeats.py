@@ -55,7 +55,7 @@ class Change:
     """1 x h x w: the mean absolute difference in each block."""
 
     @classmethod
-    def of(cls, blocks: Tensor, direction: Tensor = _NOTHING) -> "Change":
+    def of(cls, blocks: Tensor, direction: Tensor = _NOTHING) -> Change:
         return cls(float(blocks.square().mean().sqrt()), float(blocks.max()), direction, blocks)
 
 

@@ -22,7 +22,7 @@ def parse_number(value: Number, option: str, example: str) -> Fraction:
         # Through float first, because Fraction("1e999999999") takes minutes.
         parts = [Fraction(repr(float(part))) for part in str(value).split("/", 1)]
         return (parts[0] / parts[1] if len(parts) == 2 else parts[0]).limit_denominator(10**9)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise UsageError(f"{option} must be a number such as {example}, not '{value}'.") from None
 
 

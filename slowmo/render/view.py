@@ -32,7 +32,7 @@ class Box(NamedTuple):
     left: int
     right: int
 
-    def scaled(self, old: "Box", new: "Box", steps: Sequence[int] = (1, 1)) -> "Box":
+    def scaled(self, old: Box, new: Box, steps: Sequence[int] = (1, 1)) -> Box:
         """On another grid over the same picture, in whole steps across and down."""
         down, across = new.bottom / old.bottom / steps[1], new.right / old.right / steps[0]
         rows = (min(new.bottom, steps[1] * int(edge * down + 0.5)) for edge in self[:2])
@@ -40,7 +40,7 @@ class Box(NamedTuple):
             *rows, *(min(new.right, steps[0] * int(edge * across + 0.5)) for edge in self[2:])
         )
 
-    def slices(self, shape: Sequence[int] = (), whole: "Box | None" = None) -> tuple[slice, slice]:
+    def slices(self, shape: Sequence[int] = (), whole: Box | None = None) -> tuple[slice, slice]:
         """Into an array of `shape` that covers `whole`, or else into one on the box's own grid."""
         box = self if whole is None else self.scaled(whole, Box(0, shape[0], 0, shape[1]))
         return slice(box.top, box.bottom), slice(box.left, box.right)

@@ -12,7 +12,7 @@ _DEPTH = 2
 
 def bounded_map[Item, Result](
     pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], depth: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`map` on a pool: in order, and never more than `depth` items ahead of the caller."""
     pending: deque[Future[Result]] = deque()
     try:

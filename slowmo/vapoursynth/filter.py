@@ -46,9 +46,7 @@ def _plan(node: Any, options: Options) -> Plan:
     return make_plan(clip, options, Destination.parse("-"))
 
 
-def _frames_from(
-    plan: Callable[[], Plan], engine: Engine, first: int
-) -> Generator[_Made, None, None]:
+def _frames_from(plan: Callable[[], Plan], engine: Engine, first: int) -> Generator[_Made]:
     clip, schedule = plan().clip, plan().schedule
     assert isinstance(clip, NodeClip)
     # Read on the core's own thread, which the core replaces while it waits. Any other thread's

@@ -66,7 +66,7 @@ def _demuxed(
 ) -> Iterator[av.Packet]:
     try:
         yield from (packet for packet in container.demux(*streams) if packet.size)
-    except (av.InvalidDataError, av.PatchWelcomeError):  # Noise can pass for a rare feature.
+    except av.InvalidDataError, av.PatchWelcomeError:  # Noise can pass for a rare feature.
         if on_damage:
             on_damage()
     except IndexError:  # At the end, av tries to flush any stream that appeared along the way.

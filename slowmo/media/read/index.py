@@ -24,7 +24,7 @@ class Keyframe(NamedTuple):
 
 @dataclass
 class Index:
-    pts: "array[int]" = field(default_factory=lambda: array("q"))
+    pts: array[int] = field(default_factory=lambda: array("q"))
     """Of the packets that are shown, sorted."""
     has_pts: bool = True
     """Whether decoded frames will carry these pts; if not, they are counted."""
@@ -34,7 +34,7 @@ class Index:
     audio_start: Fraction | None = None
     audio_end: Fraction | None = None
     cut_short: bool = False
-    durations: "array[int]" = field(default_factory=lambda: array("q"))
+    durations: array[int] = field(default_factory=lambda: array("q"))
 
     def note_cut_short(self) -> None:
         self.cut_short = True

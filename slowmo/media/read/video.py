@@ -147,7 +147,7 @@ class VideoClip(Clip):
         last_duration = 0 if self.damage else index.last_duration
         return Clock.from_pts(pts, time_base, claimed_rate, last_duration)
 
-    def _runs(self) -> Generator[Iterator[av.VideoFrame], None, None]:
+    def _runs(self) -> Generator[Iterator[av.VideoFrame]]:
         """Frames from the start, and from keyframes further on. Damage is left for the reading."""
         keyframes = self._index.keyframes
         later = dict.fromkeys(keyframes[len(keyframes) * n // 3] for n in (1, 2) if keyframes)
@@ -211,7 +211,7 @@ class VideoClip(Clip):
 
     def _decoded(
         self, keyframe: Keyframe | None, on_damage: Callable[[str], None]
-    ) -> Generator[av.VideoFrame, None, None]:
+    ) -> Generator[av.VideoFrame]:
         with self._reading(keyframe) as (stream, source):
             decoder = self._decoder(stream)
             started = False

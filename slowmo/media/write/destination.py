@@ -50,12 +50,12 @@ class Destination:
     """The paths within a folder that `overwrite` may replace."""
 
     @classmethod
-    def at(cls, target: Location, kind: str, ours: re.Pattern[str] = _OUR_IMAGE) -> "Destination":
+    def at(cls, target: Location, kind: str, ours: re.Pattern[str] = _OUR_IMAGE) -> Destination:
         path = user_path(target)
         return cls(str(path), Path(os.path.realpath(path)), kind, ours)
 
     @classmethod
-    def parse(cls, target: Location, piped_kind: str = ".y4m") -> "Destination":
+    def parse(cls, target: Location, piped_kind: str = ".y4m") -> Destination:
         """Of the kind that the name's ending picks, if it has a name."""
         text, path = os.fspath(target), user_path(target)
         if text == STANDARD_OUTPUT:

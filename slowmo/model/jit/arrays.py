@@ -46,7 +46,7 @@ class Lanes:
     count: Value | None = None
     """Only this many exist. None if all do."""
 
-    def __add__(self, shift: Any) -> "Lanes":
+    def __add__(self, shift: Any) -> Lanes:
         return Lanes(self.start + shift, self.count)
 
     @property
@@ -72,11 +72,11 @@ class Pointer:
     step: int = 1
     """Between the places that `Lanes` load."""
 
-    def __add__(self, offset: Any) -> "Pointer":
+    def __add__(self, offset: Any) -> Pointer:
         moved = f"getelementptr {ELEMENTS[self.dtype]}, ptr {self.name}, i64 {value(offset).name}"
         return Pointer(emit(moved), self.dtype, self.step)
 
-    def viewed(self, dtype: torch.dtype, step: int = 1) -> "Pointer":
+    def viewed(self, dtype: torch.dtype, step: int = 1) -> Pointer:
         return Pointer(self.name, dtype, step)
 
     def _type(self, count: int) -> str:

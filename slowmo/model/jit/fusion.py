@@ -53,7 +53,7 @@ class Node:
     def __init__(
         self,
         operation: str = "",
-        inputs: Sequence["Node"] = (),
+        inputs: Sequence[Node] = (),
         plane: Plane | None = None,
         number: float = 0.0,
     ) -> None:

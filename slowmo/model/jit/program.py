@@ -52,11 +52,11 @@ class Plane(NamedTuple):
     def dense(self) -> bool:
         return self.step == 1 and self.stride == self.width
 
-    def flat(self) -> "Plane":
+    def flat(self) -> Plane:
         area = self.height * self.width
         return Plane(self.buffer, self.dtype, self.start, 1, area, area)
 
-    def sliced(self, rows: slice, columns: slice) -> "Plane":
+    def sliced(self, rows: slice, columns: slice) -> Plane:
         ys, xs = range(self.height)[rows], range(self.width)[columns]
         start = self.start + ys.start * self.stride + xs.start * self.step
         steps = ys.step * self.stride, xs.step * self.step

@@ -44,7 +44,7 @@ def _array(nodes: Sequence[Node], shape: Sequence[int]) -> np.ndarray:
     return np.array(nodes, object).reshape(*shape, 1, 1)
 
 
-def symbolic(operand: Any) -> "Symbolic":
+def symbolic(operand: Any) -> Symbolic:
     if isinstance(operand, Symbolic):
         return operand
     if not isinstance(operand, Tensor):
@@ -55,7 +55,7 @@ def symbolic(operand: Any) -> "Symbolic":
     return Symbolic.of_buffer(constant(operand.contiguous()).buffer, operand)
 
 
-def pointwise(operation: str, *operands: Any) -> "Symbolic":
+def pointwise(operation: str, *operands: Any) -> Symbolic:
     given = list(map(symbolic, operands))
     sizes = {each.size for each in given} - {(1, 1)}
     if len(sizes) > 1:
@@ -65,7 +65,7 @@ def pointwise(operation: str, *operands: Any) -> "Symbolic":
     return Symbolic(combine(*(each.nodes for each in given)), max(sizes, default=(1, 1)), dtype)
 
 
-def _method(operation: str, reflected: bool = False) -> Callable[..., "Symbolic"]:
+def _method(operation: str, reflected: bool = False) -> Callable[..., Symbolic]:
     return lambda *operands: pointwise(operation, *operands[:: -1 if reflected else 1])
 
 
@@ -84,12 +84,12 @@ class Symbolic:
         self.shape, self.ndim = torch.Size((*nodes.shape[:-2], *size)), nodes.ndim
 
     @classmethod
-    def of(cls, planes: Sequence[Plane], *shape: int) -> "Symbolic":
+    def of(cls, planes: Sequence[Plane], *shape: int) -> Symbolic:
         nodes = _array([Node(plane=plane) for plane in planes], shape)
         return cls(nodes, planes[0].size, planes[0].dtype)
 
     @classmethod
-    def of_buffer(cls, buffer: Buffer, like: Tensor) -> "Symbolic":
+    def of_buffer(cls, buffer: Buffer, like: Tensor) -> Symbolic:
         if like.ndim < 2 or not like.numel():
             raise NotImplementedError("a tensor without planes")
         leading, size = like.shape[:-2], like.shape[-2:]
@@ -99,7 +99,7 @@ class Symbolic:
         """Computed now, if they were still waiting."""
         return fusion.stored(TRACE.get(), self.nodes.ravel(), self.size, self.dtype, dense)  # type: ignore[arg-type]
 
-    def uncast(self) -> "Symbolic":
+    def uncast(self) -> Symbolic:
         """The integers that it was made from by `float`, which are quicker to read; or itself."""
         sources = [
             node.inputs[0].plane if node.operation == "float" else None for node in self.nodes.flat
@@ -116,7 +116,7 @@ class Symbolic:
         (only,) = self.planes()
         return only
 
-    def _with(self, nodes: np.ndarray) -> "Symbolic":
+    def _with(self, nodes: np.ndarray) -> Symbolic:
         return Symbolic(nodes, self.size, self.dtype)
 
     def _outer(self, dim: int) -> int:
@@ -150,7 +150,7 @@ class Symbolic:
     def __bool__(self) -> bool:
         raise NotImplementedError("a choice that depends on the data")
 
-    def __getitem__(self, index: Any) -> "Symbolic":
+    def __getitem__(self, index: Any) -> Symbolic:
         index = list(index) if isinstance(index, tuple) else [index]
         index += [...] * (... not in index)
         given, at = sum(each is not None for each in index) - 1, index.index(...)
@@ -176,55 +176,55 @@ class Symbolic:
     __invert__, abs, exp, log, sqrt = map(_method, ("not", "abs", "exp", "log", "sqrt"))
     maximum, minimum, lerp, ne = map(_method, ("maximum", "minimum", "lerp", "ne"))
 
-    def __neg__(self) -> "Symbolic":
+    def __neg__(self) -> Symbolic:
         return self * -1
 
-    def square(self) -> "Symbolic":
+    def square(self) -> Symbolic:
         return self * self
 
-    def rsqrt(self) -> "Symbolic":
+    def rsqrt(self) -> Symbolic:
         return 1 / self.sqrt()
 
-    def sigmoid(self) -> "Symbolic":
+    def sigmoid(self) -> Symbolic:
         return 1 / (1 + (-self).exp())
 
-    def tanh(self) -> "Symbolic":
+    def tanh(self) -> Symbolic:
         return 2 * (2 * self).sigmoid() - 1
 
-    def logit(self, eps: float) -> "Symbolic":
+    def logit(self, eps: float) -> Symbolic:
         inside = self.clamp(eps, 1 - eps)
         return (inside / (1 - inside)).log()
 
-    def clamp(self, min: Any = None, max: Any = None) -> "Symbolic":
+    def clamp(self, min: Any = None, max: Any = None) -> Symbolic:
         raised = self if min is None else self.maximum(min)
         return raised if max is None else raised.minimum(max)
 
-    def nan_to_num(self, nan: float, posinf: float, neginf: float) -> "Symbolic":
+    def nan_to_num(self, nan: float, posinf: float, neginf: float) -> Symbolic:
         most, result = torch.finfo().max, self
         for found, new in ((self.ne(self), nan), (self > most, posinf), (self < -most, neginf)):
             result = pointwise("where", found, new, result)
         return result
 
-    def where(self, condition: "Symbolic", other: Any) -> "Symbolic":
+    def where(self, condition: Symbolic, other: Any) -> Symbolic:
         return pointwise("where", condition, self, other)
 
-    def _reduced(self, operation: str, dim: int, keepdim: bool) -> "Symbolic":
+    def _reduced(self, operation: str, dim: int, keepdim: bool) -> Symbolic:
         result = functools.reduce(_method(operation), self.split(1, dim))
         return result if keepdim else result._with(result.nodes.squeeze(dim))
 
-    def sum(self, dim: int, keepdim: bool = False) -> "Symbolic":
+    def sum(self, dim: int, keepdim: bool = False) -> Symbolic:
         return self._reduced("add", dim, keepdim)
 
-    def amax(self, dim: int, keepdim: bool = False) -> "Symbolic":
+    def amax(self, dim: int, keepdim: bool = False) -> Symbolic:
         return self._reduced("maximum", dim, keepdim)
 
-    def amin(self, dim: int, keepdim: bool = False) -> "Symbolic":
+    def amin(self, dim: int, keepdim: bool = False) -> Symbolic:
         return self._reduced("minimum", dim, keepdim)
 
-    def mean(self, dim: int, keepdim: bool = False) -> "Symbolic":
+    def mean(self, dim: int, keepdim: bool = False) -> Symbolic:
         return self.sum(dim, keepdim) * (1 / self.shape[dim])
 
-    def split(self, sizes: int | Sequence[int], dim: int = 0) -> tuple["Symbolic", ...]:
+    def split(self, sizes: int | Sequence[int], dim: int = 0) -> tuple[Symbolic, ...]:
         edges = (
             range(sizes, self.shape[dim], sizes)
             if isinstance(sizes, int)
@@ -232,27 +232,27 @@ class Symbolic:
         )
         return tuple(map(self._with, np.split(self.nodes, list(edges), self._outer(dim))))
 
-    def chunk(self, chunks: int, dim: int = 0) -> tuple["Symbolic", ...]:
+    def chunk(self, chunks: int, dim: int = 0) -> tuple[Symbolic, ...]:
         return self.split(-(-self.shape[dim] // chunks), dim)
 
-    def roll(self, shift: int, dim: int) -> "Symbolic":
+    def roll(self, shift: int, dim: int) -> Symbolic:
         return self._with(np.roll(self.nodes, shift, self._outer(dim)))
 
-    def repeat(self, *times: int) -> "Symbolic":
+    def repeat(self, *times: int) -> Symbolic:
         return self._with(np.tile(self.nodes, times))
 
-    def unflatten(self, dim: int, sizes: Sequence[int]) -> "Symbolic":
+    def unflatten(self, dim: int, sizes: Sequence[int]) -> Symbolic:
         shape, dim = self.nodes.shape, self._outer(dim)
         return self._with(self.nodes.reshape(*shape[:dim], *sizes, *shape[dim + 1 :]))
 
-    def flatten(self, start: int = 0, end: int = -1) -> "Symbolic":
+    def flatten(self, start: int = 0, end: int = -1) -> Symbolic:
         shape = self.nodes.shape
         return self._with(self.nodes.reshape(*shape[:start], -1, *shape[self._outer(end) + 1 :]))
 
-    def expand_as(self, other: "Symbolic") -> "Symbolic":
+    def expand_as(self, other: Symbolic) -> Symbolic:
         return Symbolic(np.broadcast_to(self.nodes, other.nodes.shape), other.size, self.dtype)
 
-    def detach(self, **_: Any) -> "Symbolic":
+    def detach(self, **_: Any) -> Symbolic:
         return self
 
     contiguous = detach
@@ -260,7 +260,7 @@ class Symbolic:
     def is_floating_point(self) -> bool:
         return self.dtype.is_floating_point
 
-    def float(self) -> "Symbolic":
+    def float(self) -> Symbolic:
         return self if self.is_floating_point() else pointwise("float", self)
 
 

@@ -63,8 +63,8 @@ def stack_slot(kind: str) -> str:
 
 def _operator(
     on_ints: str, on_floats: str = "", reflected: bool = False
-) -> Callable[[Any, Any], "Value"]:
-    def apply(one: Any, other: Any) -> "Value":
+) -> Callable[[Any, Any], Value]:
+    def apply(one: Any, other: Any) -> Value:
         least = INT if on_floats else BOOL
         a, b = alike(
             *((other, one) if reflected else (one, other)), least=least if on_ints else FLOAT
@@ -96,22 +96,22 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("A kernel's values are not known while it is compiled: use `when`.")
 
-    def __invert__(self) -> "Value":
+    def __invert__(self) -> Value:
         return self ^ True
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         return self * -1
 
-    def __abs__(self) -> "Value":
+    def __abs__(self) -> Value:
         return self.intrinsic("fabs")
 
-    def __getitem__(self, lane: Any) -> "Value":
+    def __getitem__(self, lane: Any) -> Value:
         name = emit(f"extractelement {self.type} {self.name}, i64 {value(lane).name}")
         return Value(
             emit(f"sext i32 {name} to i64") if self.kind == INT else name, self.kind, False
         )
 
-    def lanes(self) -> list["Value"]:
+    def lanes(self) -> list[Value]:
         """Of integers that are not negative. Loads are cheaper than extracting each lane."""
         slot = stack_slot(self.type)
         statement(f"store volatile {self.type} {self.name}, ptr {slot}")
@@ -119,13 +119,13 @@ class Value:
         loaded = [emit(f"load volatile i32, ptr {place}") for place in places]
         return [Value(emit(f"zext i32 {each} to i64"), INT, False) for each in loaded]
 
-    def intrinsic(self, name: str) -> "Value":
+    def intrinsic(self, name: str) -> Value:
         result = call(
             self.type, f"{name}.{_SUFFIXES[self.kind][self.wide]}", (self.type, self.name)
         )
         return Value(result, self.kind, self.wide)
 
-    def to(self, kind: int, wide: bool = False) -> "Value":
+    def to(self, kind: int, wide: bool = False) -> Value:
         """Floats are cut towards zero."""
         if kind == BOOL != self.kind:
             return self.differs(0).to(kind, wide)
@@ -144,19 +144,19 @@ class Value:
             name = shuffled(vector, first, first, [0] * LANES)
         return Value(name, kind, wide or self.wide)
 
-    def bits_as(self, kind: int) -> "Value":
+    def bits_as(self, kind: int) -> Value:
         own = self.to(self.kind, True)
         return Value(emit(f"bitcast {own.type} {own.name} to {_TYPES[kind][1]}"), kind, True)
 
-    def any(self) -> "Value":
+    def any(self) -> Value:
         return Value(call("i1", "vector.reduce.or.v16i1", (self.type, self.name)), BOOL, False)
 
-    def swapped(self, step: int) -> "Value":
+    def swapped(self, step: int) -> Value:
         """Each lane trades places with the one `step` away, a power of two."""
         order = [n ^ step for n in range(LANES)]
         return Value(shuffled(self.type, self.name, self.name, order), self.kind, True)
 
-    def across_lanes(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
+    def across_lanes(self, combine: Callable[[Value, Value], Value]) -> Value:
         total = self
         for step in (8, 4, 2, 1):
             total = combine(total, total.swapped(step))

@@ -27,7 +27,7 @@ class IntermediateFlow(NamedTuple):
         parts = [flows, blend_mask, *upper, *([] if fade is None else [fade])]
         return cls(torch.cat(parts, 1), 2 if upper else 1, fade is not None)
 
-    def layer(self, index: int) -> "IntermediateFlow":
+    def layer(self, index: int) -> IntermediateFlow:
         return IntermediateFlow(self.packed[:, index * LAYER : (index + 1) * LAYER])
 
     @property

@@ -100,7 +100,7 @@ class CropSampler:
         self.longest = max(len(frames) for frames, _ in shots)
         self._first_weights = torch.tensor(firsts, device=device)
 
-    def at_first_scale(self) -> "CropSampler":
+    def at_first_scale(self) -> CropSampler:
         """A sampler that shares these pixels, and draws only from the first of the scales."""
         other = copy.copy(self)
         other.weights = self._first_weights

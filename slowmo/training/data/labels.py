@@ -20,20 +20,20 @@ class FlowLabels(NamedTuple):
     thin: Tensor
     """1 on small, fast things."""
 
-    def over(self, other: "FlowLabels") -> "FlowLabels":
+    def over(self, other: FlowLabels) -> FlowLabels:
         """These labels where they are known, and the other's elsewhere."""
         known = self.tolerance < UNKNOWN
         return FlowLabels(*(ours.where(known, its) for ours, its in zip(self, other, strict=True)))
 
-    def between_ends(self) -> "FlowLabels":
+    def between_ends(self) -> FlowLabels:
         """As a network stacks them, 2N x C x S/2 x S/2: forward, then backward."""
         return FlowLabels(*(each[:, :2].transpose(0, 1).flatten(0, 1) for each in self))
 
-    def from_t(self) -> "FlowLabels":
+    def from_t(self) -> FlowLabels:
         """2N x C x S/2 x S/2: to the first frames, then to the second ones."""
         return FlowLabels(*(each[:, 2:].transpose(0, 1).flatten(0, 1) for each in self))
 
-    def widened(self) -> "FlowLabels":
+    def widened(self) -> FlowLabels:
         """Stacked labels with thin things 6 pixels wider all round.
 
         On a coarse grid they would fall between the cells, or be lost when it is enlarged.

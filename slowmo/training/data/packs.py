@@ -123,7 +123,7 @@ def _entries(part: Path) -> list[Entry]:
                 Entry(info.filename, float(info.comment), archive.read(info))
                 for info in archive.infolist()
             ]
-    except (FileNotFoundError, zipfile.BadZipFile, ValueError):
+    except FileNotFoundError, zipfile.BadZipFile, ValueError:
         raise SlowmoError(f"{part} is missing or damaged: copy it again.") from None
 
 

@@ -35,7 +35,7 @@ class ArrayClip(Clip):
             count, height, width, colours = self.array.shape
         except OSError as error:
             raise SlowmoError(f"{path} can't be read ({error.strerror}): check the path.") from None
-        except (ValueError, EOFError, AttributeError):
+        except ValueError, EOFError, AttributeError:
             colours = 0
         if colours != 3 or self.array.dtype != "uint8" or not self.array.size:
             raise SlowmoError(f"{path} is not a clip: save frames as T x H x W x 3 uint8.")

@@ -57,6 +57,6 @@ def load_perceptual() -> Perceptual:
     try:
         with safetensors.safe_open(path, "pt") as stored:
             loss.load_state_dict({name: stored.get_tensor(name) for name in loss.state_dict()})
-    except (safetensors.SafetensorError, RuntimeError):
+    except safetensors.SafetensorError, RuntimeError:
         raise SlowmoError(f"{path} is damaged: delete it to download it again.") from None
     return loss

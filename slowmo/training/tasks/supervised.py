@@ -52,7 +52,7 @@ class Mix(NamedTuple):
     """Of `CHAIN_PAIRS` real pairs each."""
 
     @classmethod
-    def of(cls, batch_size: int, longest_shot: int, teaches: bool) -> "Mix":
+    def of(cls, batch_size: int, longest_shot: int, teaches: bool) -> Mix:
         chains = (batch_size + 3) // 12 if longest_shot > 2 * CHAIN_PAIRS else 0
         generated = max(1, round(batch_size / 6))
         pasted = round(batch_size / 6) * teaches
