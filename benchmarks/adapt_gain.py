@@ -76,7 +76,7 @@ def main() -> None:
     formats = ".0f", ".0f", "g", "+.2f", "+.2f", ".2f", ".3f"
     for source in options.clips:
         with tempfile.TemporaryDirectory() as folder:
-            cells = map(format, measure(source, Path(folder), options), formats)
+            cells = map(format, measure(source, Path(folder), options), formats, strict=True)
             print(f"| {Path(source).stem} | {' | '.join(cells)} |", flush=True)
 
 

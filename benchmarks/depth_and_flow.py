@@ -46,7 +46,9 @@ def run(folder: Path, scene: rendered.Rendered, recipe: str, steps: int, seed: i
         with torch.no_grad():
             disparity = geometry.depth(torch.cat([small_picture(geometry, f) for f in clip]))
     depths = 1 / resize(disparity, scene.depth.shape[1:])[:, 0].numpy()
-    abs_rel = np.mean([errors["abs_rel"] for errors in map(depth_errors, depths, scene.depth)])
+    abs_rel = np.mean(
+        [errors["abs_rel"] for errors in map(depth_errors, depths, scene.depth, strict=True)]
+    )
     return [abs_rel, *flow_errors(network, scene)]
 
 

@@ -40,7 +40,7 @@ class ModelAlone:
         """Seconds in a steady stream: all of a pair's work, shared among its new frames."""
         engine, times = self._engine, [step / factor for step in range(1, factor)]
         stills = [self._still(number) for number in range(FRAMES_NEEDED)]
-        before, _, after = map(engine.match, stills, stills[1:])
+        before, _, after = map(engine.match, stills, stills[1:], strict=False)
 
         def one_pair(_: int) -> None:
             pair = engine.match(stills[1], self._still(2))
@@ -55,7 +55,7 @@ class ModelAlone:
         """Each stage's seconds, shared among a pair's new frames."""
         engine, times = self._engine, [step / factor for step in range(1, factor)]
         stills = [self._still(number) for number in range(FRAMES_NEEDED)]
-        before, pair, after = map(engine.match, stills, stills[1:])
+        before, pair, after = map(engine.match, stills, stills[1:], strict=False)
         plan = engine.plan(pair, before, after)
         work = {
             "view for the network": lambda: rgb_view(self._frames[1], self._view_size),

@@ -155,7 +155,9 @@ def test_vspipe_writes_the_commands_frames(film, here, threads, first):
     command = ["vspipe", "-c", "y4m", "-s", str(first), "smooth.vpy", "out.y4m"]
     subprocess.run(command, check=True, timeout=120)
     made = planes_of("out.y4m")
-    assert len(made) == len(expected) - first and all(map(same, made, expected[first:]))
+    assert len(made) == len(expected) - first and all(
+        map(same, made, expected[first:], strict=True)
+    )
 
 
 @needs("mpv")
@@ -174,7 +176,7 @@ def test_mpv_gets_the_commands_frames_to_the_end(film, here, container):
     )
     assert b"vapoursynth" not in result.stdout + result.stderr
     made = planes_of("out.nut")
-    assert len(made) == len(expected) and all(map(same, made, expected))
+    assert len(made) == len(expected) and all(map(same, made, expected, strict=True))
 
 
 @needs("mpv")

@@ -71,7 +71,7 @@ class Projection:
         black, white = (0, form.peak) if form.peak else form.levels[:2]
         planes = []
         for alike in zip(*(channel.planes for channel in channels), strict=True):
-            total = reduce(np.add, map(stretched, alike, self._forms))
+            total = reduce(np.add, map(stretched, alike, self._forms, strict=True))
             total = total.astype(np.result_type(total, form.plane_type), copy=False)
             planes.append(cast(black + total * ((white - black) / len(alike)), form.plane_type))
         return channels[0].with_planes(planes)

@@ -132,7 +132,7 @@ def halfway(engine: Engine, pictures: Tensor) -> Tensor:
     views = resize(pictures, engine.view_size(*pictures.shape[2:]))
     frames = (255 * pictures).round().byte()
     prepare = functools.partial(engine.prepare, sample_range=SampleRange(255, grainy=3))
-    pair = engine.match(*map(prepare, map(list, frames), views))
+    pair = engine.match(*map(prepare, map(list, frames), views, strict=True))
     return torch.stack(engine.painter(engine.plan(pair, pair, pair))(0.5))
 
 

@@ -92,7 +92,9 @@ def _layers(engine: Engine, found: Match, first: _Side, second: _Side) -> Layers
     if _is_finite(found.first) and _is_finite(found.second):
         if movers := find_movers(found):
             sprites = SpriteLayer((found.first, found.second), *movers)
-            early, late = map(_with_planes, (found.first, found.second), sprites.backgrounds)
+            early, late = map(
+                _with_planes, (found.first, found.second), sprites.backgrounds, strict=True
+            )
             found = without(engine, found, (early, late), sprites.hidden, movers[1])
         closeup = look_closer(engine, found)
     during = first.overlay and OverlayLayer(first.overlay, second.overlay)

@@ -109,7 +109,7 @@ def test_lossy_segments_join_into_the_same_kind_of_file(here, name, options):
     assert np.array_equal(clips.frame_times(name), clips.frame_times(whole))
     decoder = "libvpx-vp9" if name.endswith(".webm") else None
     joined, unbroken = (clips.read_video(path, "rgba", decoder) for path in (name, whole))
-    assert max(map(clips.error, joined, unbroken)) < 4
+    assert max(map(clips.error, joined, unbroken, strict=True)) < 4
 
 
 @pytest.mark.parametrize("name", ["out.y4m", "out.tif", "out/"])

@@ -56,7 +56,7 @@ def test_each_image_is_turned_by_its_own_tag(cli, ending):
         stored(picture, number).save(
             f"in/{number}.{ending}", exif=exif(Orientation=number), **quality
         )
-    assert max(map(error, read(cli, "in"), pictures)) < 4
+    assert max(map(error, read(cli, "in"), pictures, strict=True)) < 4
 
 
 def test_an_avif_keeps_its_alpha(cli):
@@ -82,7 +82,7 @@ def test_each_page_of_a_stack_is_turned_and_converted(cli, mode, compression):
                 extratags=[(Base.Orientation, "H", 1, number, True)],
                 metadata=None,
             )
-    assert max(map(error, read(cli, "in.tif"), pictures)) < 3
+    assert max(map(error, read(cli, "in.tif"), pictures, strict=True)) < 3
 
 
 def test_a_tiff_with_subsampled_chroma_as_ffmpeg_writes_it(cli):

@@ -38,8 +38,8 @@ def halfway_frames(engine, frames, peak):
     encoded = [
         engine.prepare(list(f), v, SampleRange(peak)) for f, v in zip(frames, views, strict=True)
     ]
-    pairs = [None, *map(engine.match, encoded, encoded[1:]), None]
-    plans = map(engine.plan, pairs[1:-1], pairs, pairs[2:])
+    pairs = [None, *map(engine.match, encoded, encoded[1:], strict=False), None]
+    plans = map(engine.plan, pairs[1:-1], pairs, pairs[2:], strict=False)
     made = [next(engine.render(plan, [0.5])) for plan in plans]
     return np.array([[plane.numpy() for plane in planes] for planes in made], float)
 

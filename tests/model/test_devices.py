@@ -282,7 +282,7 @@ def test_training_starts_again_on_the_cpu_when_memory_runs_out(learn, clip, capl
     assert caplog.messages == ["Training on cpu:0 failed (out of memory): using the CPU."]
     learn(clip, "b.safetensors", steps=2)
     weights = (checkpoint.load(f"{name}.safetensors").parameters() for name in "ab")
-    assert all(map(torch.equal, *weights))
+    assert all(map(torch.equal, *weights, strict=True))
 
 
 def test_depth_starts_again_on_the_cpu_when_memory_runs_out(here, monkeypatch):

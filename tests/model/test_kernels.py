@@ -204,7 +204,7 @@ def test_one_program_serves_many_threads_at_once():
     given = batches, features, features.roll((3, -5), (3, 4))
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(cpu.traced(run), *given))
-    agree((list(map(run, *given)), results))
+    agree((list(map(run, *given, strict=True)), results))
     assert results[0][0, -3:, 30, 30].tolist() == pytest.approx([-5, 3, 1])
 
 

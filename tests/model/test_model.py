@@ -66,7 +66,7 @@ def test_a_pan_of_a_tenth_of_the_width_lands_where_it_should(quality, height, wi
     scene = as_array(texture(height, width + 4 * step))
     frames = [scene[:, n * step :][:, :width] for n in range(5)]
     made = slowmo.Interpolator(quality=quality).between(frames[0], frames[4], [0.25, 0.5, 0.75])
-    assert min(map(psnr, made, frames[1:4])) > 34
+    assert min(map(psnr, made, frames[1:4], strict=True)) > 34
 
 
 def thrown_ball(radius):
@@ -105,7 +105,7 @@ def test_paths_curve_with_steady_acceleration():
     scene, engine = texture(96, 240), Engine(device="cpu")
     frames = [scene[:, :, 4 * n + n * n :][:, :, :160] for n in range(7)]
     encoded = [engine.prepare(list(frame), frame) for frame in frames[::2]]
-    before, pair, after = map(engine.match, encoded, encoded[1:])
+    before, pair, after = map(engine.match, encoded, encoded[1:], strict=False)
     straight, curved = (
         psnr(torch.stack(next(engine.render(plan, [0.5])), 2), frames[3].permute(1, 2, 0), 1)
         for plan in (engine.plan(pair), engine.plan(pair, before, after))
@@ -118,7 +118,7 @@ def test_the_shipped_model_is_small_and_survives_a_round_trip(tmp_path):
     network = checkpoint.load()
     (tmp_path / "copy").write_bytes(checkpoint.to_bytes(network))
     copy = checkpoint.load(tmp_path / "copy")
-    assert all(map(torch.equal, network.parameters(), copy.parameters()))
+    assert all(map(torch.equal, network.parameters(), copy.parameters(), strict=True))
 
 
 def test_a_model_file_carries_its_own_shapes(tmp_path):
@@ -188,7 +188,9 @@ def test_a_model_with_its_second_half_zeroed_is_refused(tmp_path, has_checksum):
     if not has_checksum:
         content = safetensors.torch.save(safetensors.torch.load(content), notes)
     path.write_bytes(content)
-    assert all(map(torch.equal, checkpoint.load(path).parameters(), network.parameters()))
+    assert all(
+        map(torch.equal, checkpoint.load(path).parameters(), network.parameters(), strict=True)
+    )
     path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
     with pytest.raises(slowmo.SlowmoError, match="is damaged: copy"):
         checkpoint.load(path)

@@ -92,7 +92,7 @@ def test_published_layouts_load_with_training_leftovers_ignored(network, tmp_pat
     torch.save(content, tmp_path / "model", _use_new_zipfile_serialization=False)
     loaded = load_third_party(tmp_path / "model")
     assert type(loaded) is type(network)
-    assert all(map(torch.equal, loaded.parameters(), network.parameters()))
+    assert all(map(torch.equal, loaded.parameters(), network.parameters(), strict=True))
 
 
 def test_an_old_file_keeps_its_views_and_types_and_is_refused_if_cut_short(tmp_path):

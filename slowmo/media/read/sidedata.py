@@ -45,7 +45,7 @@ def stream_info(frame: av.VideoFrame, pixel_aspect: Fraction = ONE) -> StreamInf
             "22i", data["MASTERING_DISPLAY_METADATA"]
         )
         if has_primaries and has_luminance:
-            mastering = tuple(map(Fraction, numbers[::2], numbers[1::2]))
+            mastering = tuple(map(Fraction, numbers[::2], numbers[1::2], strict=True))
     if "CONTENT_LIGHT_LEVEL" in data:
         light = struct.unpack_from("2I", data["CONTENT_LIGHT_LEVEL"])
     return StreamInfo(

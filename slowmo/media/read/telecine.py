@@ -116,7 +116,7 @@ def _picture(matched: _Matched, converter: Converter, bottom_first: bool) -> av.
     if bottom is top:
         return top.frame
     even, odd = (bottom, top) if bottom_first else (top, bottom)
-    planes = map(weave, converter.planes(even.frame), converter.planes(odd.frame))
+    planes = map(weave, converter.planes(even.frame), converter.planes(odd.frame), strict=True)
     return to_av(Frame(tuple(planes), converter.form))
 
 

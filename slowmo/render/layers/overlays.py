@@ -76,7 +76,7 @@ def separate(
         masks.inpaint(n.flow, ~masks.dilate(masks.to_cells(h), 2))
         for n, h in zip(neighbours, hidden, strict=True)
     ]
-    donors = map(masks.Donor, (n.view.planes for n in neighbours), flows, hidden)
+    donors = map(masks.Donor, (n.view.planes for n in neighbours), flows, hidden, strict=True)
     background = masks.remove(view.planes, mask, donors)
     transmittance = _transmittance(view, background[0], mask, flows, neighbours, edges)
     if forced is not None:
