@@ -12,10 +12,9 @@ BLOCK = 16
 RESPONSE = 2.9
 """How fast the Laplacian's mean size grows as a small, limited multiple of it is taken away."""
 MOST_GAIN = 0.25
-LAYERED_BOOST = 1.5
-"""Two layers of flows leave a softer picture, which responds less."""
-LIMIT = 1.5
-"""Times a block's mean Laplacian. An edge stands out further than that, and must not ring."""
+LIMITS = {1: 1.5, 2: 2.6}
+"""Times a block's mean Laplacian, by layers of flows. An edge stands out further than that, and
+must not ring, but two layers soften edges too."""
 
 
 def _laplacian(plane: Tensor) -> Tensor:
@@ -57,6 +56,4 @@ def with_grain(
         torch.cat([wanted, found]), 3, 1, 1, count_include_pad=False
     ).chunk(2)
     gain = ((wanted / (found + 1e-6) - 1) / RESPONSE).clamp(0, MOST_GAIN)
-    if flow_t.opacity is not None:
-        gain = LAYERED_BOOST * gain
-    return sharpened(plane, *sources, torch.cat([gain, LIMIT * found], 1), peak)
+    return sharpened(plane, *sources, torch.cat([gain, LIMITS[flow_t.layers] * found], 1), peak)

@@ -75,9 +75,11 @@ def compose_planes(
                 compose_plane(start, end, flow_t, 0.0),
                 (start.pixels[0, 0], end.pixels[0, 0]),
             )
-            planes.append(
-                with_grain(plane, pixels, torch.cat([start.detail, end.detail]), flow_t, peak)
-            )
+            details = torch.cat([start.detail, end.detail])
+            # Two layers leave a softer picture, which one pass doesn't make up for.
+            for _ in range(flow_t.layers):
+                plane = with_grain(plane.float(), pixels, details, flow_t, peak)
+            planes.append(plane)
         else:
             planes.append(compose_plane(start, end, flow_t, peak))
     return planes
