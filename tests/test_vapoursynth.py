@@ -141,7 +141,13 @@ def script(*lines):
     Path("smooth.vpy").write_text("\n".join([opening, *lines]))
 
 
-@pytest.mark.skipif(not shutil.which("vspipe"), reason="no vspipe")
+def has_vspipe():
+    """The wheel's own can't start unless Python was built as a shared library."""
+    command = [shutil.which("vspipe"), "--version"]
+    return command[0] and not subprocess.run(command, capture_output=True).returncode
+
+
+@pytest.mark.skipif(not has_vspipe(), reason="no working vspipe")
 @pytest.mark.parametrize(("threads", "first"), [(1, 250), (8, 0)])
 def test_vspipe_writes_the_commands_frames(film, here, threads, first):
     path, _, expected = film

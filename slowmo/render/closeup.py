@@ -109,7 +109,9 @@ def look_closer(engine: Engine, first_look: Match) -> CloseUp | None:
         return None
     grid = Box(0, len(squared), 0, squared.shape[1])
     box = _in_pixels(cells, grid, whole, frames[0].form.subsampling)
-    closer = match(engine, *(prepare(engine, frame, box, zoom) for frame in frames))
+    first, second = (prepare(engine, frame, box, zoom) for frame in frames)
+    camera = first_look.camera._replace(flow=first_look.camera.flow[:, *cells.slices()])
+    closer = match(engine, first, second, camera)
     size = closer.flow.shape[2:]
     # Neither the window's edges nor what crosses them can be trusted, unless they are the frame's.
     margins = [_FEATHER * (mine != theirs) for mine, theirs in zip(box, whole, strict=True)]

@@ -10,6 +10,7 @@ from slowmo.frame import Frame, PixelFormat
 from slowmo.model.engine import EncodedFrame, Engine, Pair
 from slowmo.model.kernels.cpu import fused
 from slowmo.model.ops.planes import SampleRange
+from slowmo.model.ops.warp import resize_flow
 from slowmo.model.slowmonet.blocks import CELL
 from slowmo.model.slowmonet.flow import luma
 from slowmo.model.slowmonet.net import Paths
@@ -107,10 +108,16 @@ def _unaliased(own: View, other: View, flow: Tensor, camera: CameraMotion) -> Te
     return flow.where((astray < 0.1) | (error > 0.12 * detail) | (detail < 0.02), camera.flow)
 
 
-def match(engine: Engine, first: Prepared, second: Prepared) -> Match:
+def match(
+    engine: Engine, first: Prepared, second: Prepared, camera: CameraMotion | None = None
+) -> Match:
+    """`camera` is for a crop, whose own motion says little of the camera's. Any grid will do."""
     pair, views = engine.match(first.encoded, second.encoded), (first.view, second.view)
     forward, backward = flow = pair.flow.cpu()
-    camera = camera_motion(forward)
+    if camera is None:
+        camera = camera_motion(forward)
+    else:
+        camera = camera._replace(flow=resize_flow(camera.flow[None], forward.shape[1:])[0])
     if engine.is_ours and not (mended := _unaliased(*views, forward, camera)).equal(forward):
         reverse = camera._replace(flow=-masks.warped(camera.flow, -camera.flow))
         flow = torch.stack([mended, _unaliased(*views[::-1], backward, reverse)])

@@ -30,6 +30,8 @@ _FAMILIES: dict[Any, Literal["yuv", "rgb", "grey"]] = {
     vs.GRAY: "grey",
 }
 _SITES = {1: "center", 2: "topleft"}
+_RANGE = "_Range" if hasattr(vs, "Range") else "_ColorRange"
+"""R73, which conda-forge's mpv brings, has the older name, with its values swapped."""
 _STALE_PROPS = ("_AbsoluteTime", "_PictType", "_SceneChangePrev", "_SceneChangeNext")
 """These are true of one source frame only."""
 _MPV_PROP = "_MP_IMAGE"
@@ -59,12 +61,13 @@ def check_node(node: Any) -> None:
 def _pixel_format(layout: Any, props: Mapping[str, Any]) -> PixelFormat:
     family = _FAMILIES[layout.color_family]
     matrix = props.get("_Matrix", props.get("_ColorSpace", UNSPECIFIED))  # The second is mpv's.
+    usual_range = vs.RANGE_LIMITED if family == "yuv" else vs.RANGE_FULL
     return PixelFormat(
         family,
         32 if layout.sample_type == vs.FLOAT else layout.bits_per_sample,
         subsampling=(1 << layout.subsampling_w, 1 << layout.subsampling_h),
         chroma_site=_SITES.get(props.get("_ChromaLocation", 0), "left"),
-        full_range=family == "rgb" or props.get("_ColorRange", family == "yuv") == vs.RANGE_FULL,
+        full_range=family == "rgb" or props.get(_RANGE, usual_range) == vs.RANGE_FULL,
         matrix=int(matrix) if family == "yuv" else UNSPECIFIED,
         primaries=int(props.get("_Primaries", UNSPECIFIED)),
         transfer=int(props.get("_Transfer", UNSPECIFIED)),

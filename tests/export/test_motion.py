@@ -112,7 +112,7 @@ def test_bench_scores_a_triplets_flow_where_it_is_known(here):
 
 def test_adapt_with_geometry(cli, scene):
     told = cli("adapt", scene[1] / "frames", "-o", "m.safetensors", "--geometry", "--steps", 3)
-    assert "Estimate" in told.stderr and "no depth" not in told.stderr
+    assert "3 steps of the" in told.stderr and "no depth" not in told.stderr
 
 
 def test_a_still_camera_is_told_that_it_has_no_depth(cli):

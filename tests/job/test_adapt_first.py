@@ -29,6 +29,7 @@ def training(here, monkeypatch):
             weights *= 0.9
     Path("other.safetensors").write_bytes(checkpoint.to_bytes(network))
     result = SimpleNamespace(seen=[], helped=True, interrupted=False, before=30, after=31, steps=1)
+    result.stopped_early, result.frames, result.sharpness, result.view_scale = False, 4, 1, 1
 
     def adapt(path, output, **options):
         with open_clip(path) as clip:
@@ -94,7 +95,7 @@ def test_real_training_runs_and_a_clip_too_short_for_it_is_still_made(cli):
     for name, count in (("long.mp4", 24), ("short.mp4", 2)):
         clips.write_video(name, clips.pan(range(count), size=SIZE))
     said = cli("interpolate", "long.mp4", "short.mp4", "--adapt", "--adapt-minutes", 0.005).stderr
-    assert "dB before" in said and "not adapted" in said
+    assert "steps of the matching recipe" in said and "not adapted" in said
     assert [len(clips.frame_times(f"{name}_2x.mp4")) for name in ("long", "short")] == [48, 4]
 
 

@@ -38,7 +38,7 @@ def test_train_and_adapt_run_under_torchrun_and_speak_once(here):
     adapted = torchrun(
         "-m", "slowmo", "adapt", "pan.npy", "--minutes=.01", "--model=model.safetensors"
     )
-    assert adapted.count("Estimate from held-out frames") == 1
+    assert adapted.count("Reading the footage") == adapted.count("steps of the") == 1
     assert checkpoint.load("pan_adapted.safetensors").architecture == "slowmo"
     assert len(list(Path().iterdir())) == 3
 

@@ -71,7 +71,7 @@ class Adapting(Cycle):
             # Blur is the cheapest way to a lower error. One chain is enough to show it.
             with torch.no_grad():
                 wanted = fine_detail(self.reference(batch.long_chains[:, :1]))
-            kept = fine_detail(made[:: len(self.long_steps)]) / wanted
+            kept = fine_detail(made[:: batch.long_chains.shape[1]]) / wanted
             loss = loss + terms.detail * (LEAST_DETAIL - kept).relu().mean()
         return loss
 
