@@ -43,7 +43,8 @@ class RandomAccess[Item]:
             return run
         # A reader that steps backwards will want the frames before this one next.
         backwards = any(0 < run.oldest - index <= self._keep for run in self._runs)
-        first = max(0, index - self._keep + 1) if backwards else index
+        # The opening requests race each other, and mpv's frames can be read only once.
+        first = max(0, index - self._keep + 1) if backwards or index < self._keep else index
         while len(self._runs) >= _MOST_RUNS:
             self._runs.pop().frames.close()
         return _Run(self._frames_from(first), first)

@@ -31,3 +31,10 @@ def test_usual_orders_seldom_start_afresh():
         for number in order:
             assert frames[number] == -number
         assert len(starts) <= most
+
+
+@given(st.permutations(range(8)))
+def test_opening_requests_in_any_order_read_the_clip_once(order):
+    frames, starts = counted()
+    assert [frames[number] for number in order] == [-number for number in order]
+    assert starts == [0]
