@@ -86,7 +86,8 @@ def persistence(windows: Sequence[Tensor], zoom: float) -> float:
         forward, backward = flow.chunk(2)
         into, out = -backward[:-1], forward[1:]
         likeness = 2 * (into * out).sum(1) / ((into.square() + out.square()).sum(1) + 1e-3)
-        weights = F.adaptive_avg_pool2d(luma(views).diff(2, dim=0)[:, 0].square(), out.shape[2:])
+        change = luma(views).diff(2, dim=0)[:, 0].square()
+        weights = F.adaptive_avg_pool2d(change, (out.shape[2], out.shape[3]))
         found.append(float((likeness * weights).sum() / (weights.sum() + 1e-12)))
     return fmean(found)
 

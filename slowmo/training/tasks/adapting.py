@@ -20,7 +20,7 @@ LEAST_DETAIL = 0.99
 class Chains(NamedTuple):
     """A step's share for one kind of term."""
 
-    count: int
+    batch: int
     frames: int
 
 
