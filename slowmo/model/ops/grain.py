@@ -9,7 +9,7 @@ from slowmo.model.ops.intermediate_flow import IntermediateFlow
 from slowmo.model.ops.warp import resize, resize_flow, warp
 
 BLOCK = 16
-RESPONSE = 2.9
+RESPONSE = 3.2
 """How fast the Laplacian's mean size grows as a small, limited multiple of it is taken away."""
 MOST_GAIN = 0.25
 LIMITS = {1: 1.5, 2: 2.6}
