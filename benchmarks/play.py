@@ -1,7 +1,7 @@
 """Plays clips through `slowmo play` and mpv, with no screen or sound card, and watches the player.
 
 Prints the time from the command to the first frame, the largest gap between sound and picture,
-the time lost to stalls, and the share of the frames at each level. Further arguments go to `play`.
+the time lost to stalls, and the share of the frames at each level.
 """
 
 import argparse
@@ -63,7 +63,10 @@ def measure(clip: Path, options: list[str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", nargs="+", type=Path)
-    arguments, options = parser.parse_known_args()
+    parser.add_argument("--fps", default="60")
+    parser.add_argument("--quality", default="balanced")
+    arguments = parser.parse_args()
+    options = [f"--fps={arguments.fps}", f"--quality={arguments.quality}"]
     for clip in arguments.clips:
         print(measure(clip, options), flush=True)
 
