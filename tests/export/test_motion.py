@@ -1,6 +1,7 @@
 """`slowmo motion`, `adapt --geometry`, and flow and depth in `bench`."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +114,7 @@ def test_bench_scores_a_triplets_flow_where_it_is_known(here):
 def test_adapt_with_geometry(cli, scene):
     told = cli("adapt", scene[1] / "frames", "-o", "m.safetensors", "--geometry", "--steps", 3)
     assert "3 steps of the" in told.stderr and "no depth" not in told.stderr
+    assert len(re.findall("Estimate from|Nothing helped", told.stderr)) == 1
 
 
 def test_a_still_camera_is_told_that_it_has_no_depth(cli):

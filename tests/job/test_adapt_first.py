@@ -1,6 +1,7 @@
 """`interpolate --adapt`. One test trains; the others stand a known model in for the training."""
 
 import io
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -96,6 +97,7 @@ def test_real_training_runs_and_a_clip_too_short_for_it_is_still_made(cli):
         clips.write_video(name, clips.pan(range(count), size=SIZE))
     said = cli("interpolate", "long.mp4", "short.mp4", "--adapt", "--adapt-minutes", 0.005).stderr
     assert "steps of the matching recipe" in said and "not adapted" in said
+    assert len(re.findall("Estimate from|Nothing helped", said)) == 1
     assert [len(clips.frame_times(f"{name}_2x.mp4")) for name in ("long", "short")] == [48, 4]
 
 

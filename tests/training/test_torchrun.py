@@ -1,5 +1,6 @@
 """Training with two real workers, over loopback."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,7 @@ def test_train_and_adapt_run_under_torchrun_and_speak_once(here):
         "-m", "slowmo", "adapt", "pan.npy", "--minutes=.01", "--model=model.safetensors"
     )
     assert adapted.count("Reading the footage") == adapted.count("steps of the") == 1
+    assert len(re.findall("Estimate from|Nothing helped", adapted)) == 1
     assert checkpoint.load("pan_adapted.safetensors").architecture == "slowmo"
     assert len(list(Path().iterdir())) == 3
 
