@@ -15,9 +15,11 @@ from slowmo.render.alpha import from_warpable
 from slowmo.render.closeup import look_closer
 from slowmo.render.layers.letterbox import picture_box
 from slowmo.render.layers.movers import find_movers
+from slowmo.render.layers.overlay_edges import overlay_edges
+from slowmo.render.layers.overlay_mask import overlay_mask, shared_mask
 from slowmo.render.layers.overlays import Overlay, OverlayLayer, separate
 from slowmo.render.layers.sprites import SpriteLayer
-from slowmo.render.layers.still_edges import Neighbour, overlay_edges, still_edges
+from slowmo.render.layers.still_edges import Neighbour, still_edges
 from slowmo.render.matching import Match, encode, match, prepare, view_of, without
 from slowmo.render.painting import Layers, Paint, in_bars, painter
 from slowmo.render.parallel import MATCHING_COST, in_parallel, worker_count
@@ -41,7 +43,6 @@ class _Side(NamedTuple):
     source: View
     background: View
     neighbours: Sequence[Neighbour] = ()
-    edges: Tensor | None = None
     overlay: Overlay | None = None
 
 
@@ -63,26 +64,26 @@ def _is_finite(view: View) -> bool:
 
 
 def _side(
-    view: View, neighbours: Sequence[Neighbour], edges: Tensor | None, mask: np.ndarray | None
+    view: View, neighbours: Sequence[Neighbour], found: Tensor | None, mask: np.ndarray | None
 ) -> _Side:
-    if (edges is None and mask is None) or not neighbours:
+    if (found is None and mask is None) or not neighbours:
         return _Side(view, view, neighbours)
     forced = None if mask is None else torch.from_numpy(mask[view.box.slices()].copy())
-    overlay = separate(view, neighbours, edges, forced)
-    return _Side(view, _with_planes(view, overlay.background), neighbours, edges, overlay)
+    overlay = separate(view, neighbours, found, forced)
+    return _Side(view, _with_planes(view, overlay.background), neighbours, overlay)
 
 
 def _agreeing(own: _Side, other: _Side, still: Tensor, mask: np.ndarray | None) -> _Side:
     """An overlay that was found in only one frame of a pair, though both have it, would fade."""
-    if other.edges is None or other.overlay is None:
+    if other.overlay is None:
         return own
-    shared = other.overlay.mask & still
+    shared = shared_mask(other.overlay.mask, still, own.source, other.source)
     missed = shared if own.overlay is None else shared & ~own.overlay.mask
-    if missed.sum() < _MISSED_EDGES:
+    if (missed & still).sum() < _MISSED_EDGES:
         return own
-    return _side(
-        own.source, own.neighbours, shared if own.edges is None else shared | own.edges, mask
-    )
+    if own.overlay is not None:
+        shared |= own.overlay.mask
+    return _side(own.source, own.neighbours, shared, mask)
 
 
 def _layers(engine: Engine, found: Match, first: _Side, second: _Side) -> Layers:
@@ -116,7 +117,9 @@ def _searched(
             neighbours += [Neighbour(other, found.flow[way], still, beyond)] * _is_finite(other)
     if not (neighbours and _is_finite(view)):
         return _Side(view, view)
-    return _side(view, neighbours, overlay_edges(view, neighbours) if overlays else None, mask)
+    edges = overlay_edges(view, neighbours) if overlays else None
+    found = None if edges is None else overlay_mask(edges, view, neighbours)
+    return _side(view, neighbours, found, mask)
 
 
 def _layers_alone(

@@ -14,7 +14,7 @@ from torch import Tensor
 from slowmo.model.ops.warp import resize
 from slowmo.model.slowmonet.blocks import CELL
 from slowmo.render.layers import masks
-from slowmo.render.layers.still_edges import NOISE, Neighbour, overlay_mask
+from slowmo.render.layers.still_edges import NOISE, Neighbour, lasting_edges
 from slowmo.render.view import View
 
 
@@ -57,15 +57,13 @@ def _transmittance(
 
 
 def separate(
-    view: View, neighbours: Sequence[Neighbour], edges: Tensor | None, forced: Tensor | None
+    view: View, neighbours: Sequence[Neighbour], found: Tensor | None, forced: Tensor | None
 ) -> Overlay:
     """`forced` is at the first plane's size, and is opaque whatever the frames show."""
-    if edges is None:
-        edges, mask = torch.zeros(2, *view.grey.shape, dtype=torch.bool)
-    else:
-        mask = overlay_mask(edges, view, neighbours)
+    mask = torch.zeros_like(view.grey, dtype=torch.bool) if found is None else found
+    edges = mask & lasting_edges(neighbours)
     if forced is not None:
-        mask |= masks.scaled(forced, mask.shape)
+        mask = mask | masks.scaled(forced, mask.shape)
     # A neighbour's caption may be another one, which hides other pixels.
     near = masks.from_cells(masks.dilate(masks.to_cells(mask), 3))
     hidden = [
