@@ -15,7 +15,6 @@ from slowmo.render.alpha import from_warpable
 from slowmo.render.closeup import look_closer
 from slowmo.render.layers.letterbox import picture_box
 from slowmo.render.layers.movers import find_movers
-from slowmo.render.layers.overlay_edges import overlay_edges
 from slowmo.render.layers.overlay_mask import overlay_mask, shared_mask
 from slowmo.render.layers.overlays import Overlay, OverlayLayer, separate
 from slowmo.render.layers.sprites import SpriteLayer
@@ -117,9 +116,7 @@ def _searched(
             neighbours += [Neighbour(other, found.flow[way], still, beyond)] * _is_finite(other)
     if not (neighbours and _is_finite(view)):
         return _Side(view, view)
-    edges = overlay_edges(view, neighbours) if overlays else None
-    found = None if edges is None else overlay_mask(edges, view, neighbours)
-    return _side(view, neighbours, found, mask)
+    return _side(view, neighbours, overlay_mask(view, neighbours) if overlays else None, mask)
 
 
 def _layers_alone(

@@ -59,6 +59,37 @@ def test_thin_text_over_a_fast_pan_stays_whole_and_leaves_no_ghost(doubled, qual
         assert error(made[NEW, where], truth[NEW, where]) - codec_error < 5
 
 
+def walking_past(scene, step):
+    """A narrow figure before a still scene, and where it is."""
+    pictures, figure = scene.copy(), np.zeros(scene.shape[:3], bool)
+    for n, left in enumerate(110 + step * np.arange(COUNT)):
+        figure[n, 90:210, left : left + 36] = True
+        pictures[n, figure[n]] = to_bytes(0.7 * scenery(0, 0, 3, (120, 36))).reshape(-1, 3)
+    return pictures, figure
+
+
+@pytest.mark.parametrize(("stroke", "step", "crf"), [(1, 12, None), (1, 7, 20), (0, 12, None)])
+def test_a_caption_in_a_still_scene_stays_whole_as_a_figure_passes_behind(
+    doubled, stroke, step, crf
+):
+    text = lettering("Nobody saw the ferry leave.", (60, 140), stroke=stroke)
+    truth, ink = over(walking_past(panning(0), step)[0], text), text[..., 3] > 0.9
+    made, _ = doubled(truth, crf=crf)
+    broken = np.abs(made[NEW, ink].astype(int) - truth[NEW, ink]).max(2) > 80
+    assert broken.mean(1).max() < 0.005
+
+
+def test_lettering_on_a_wall_is_not_drawn_over_a_figure_in_front_of_it(doubled):
+    text = lettering("Nobody saw the ferry leave.", (60, 140))
+    truth, figure = walking_past(over(panning(0), text), 7)
+    hidden = (figure & (text[..., 3] > 0.5))[NEW]
+    off, auto = (
+        error(doubled(truth, "--overlays", kind)[0][NEW][hidden], truth[NEW][hidden])
+        for kind in ("off", "auto")
+    )
+    assert auto < off + 0.5
+
+
 def test_a_caption_changes_at_once(doubled):
     early, late = lettering("Nobody saw the ferry leave."), lettering("Then who untied it, Marta?")
     scene = panning(6)

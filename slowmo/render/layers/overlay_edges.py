@@ -9,7 +9,6 @@ from torch import Tensor
 from slowmo.model.kernels.cpu import fused
 from slowmo.model.slowmonet.blocks import CELL
 from slowmo.render.layers import masks
-from slowmo.render.layers.captions import caption_edges
 from slowmo.render.layers.still_edges import (
     AROUND,
     BOLD,
@@ -97,7 +96,7 @@ def _switched_edges(view: View, staying: Neighbour, other: Neighbour) -> Tensor 
 
 
 def overlay_edges(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
-    found = [_passed_edges(view, neighbours), caption_edges(view, neighbours)]
+    found = [_passed_edges(view, neighbours)]
     found += [_switched_edges(view, *pair) for pair in permutations(neighbours, 2)]
     if not (places := [at for at in found if at is not None and at.numel()]):
         return None

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from slowmo.render.layers import masks
+from slowmo.render.layers.captions import caption_edges
+from slowmo.render.layers.overlay_edges import overlay_edges
 from slowmo.render.layers.still_edges import (
     AROUND,
     EDGE,
@@ -25,7 +27,7 @@ _MARGIN = 24
 def _faint_strokes(edges: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
     """Pixels near the edges, amid motion, that standing still explains and the motion doesn't."""
     faint = torch.zeros_like(edges)
-    if (found := flowing_cells(neighbours)) is None:
+    if not edges.any() or (found := flowing_cells(neighbours)) is None:
         return faint
     swept = masks.box_blur(found[1][None].float(), AROUND)[0] > 0.55
     x, y = at = masks.places(
@@ -87,9 +89,30 @@ def _boxes(mask: Tensor, unchanged: Tensor) -> Tensor:
     return inside
 
 
-def overlay_mask(edges: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
-    """All the pixels of the overlays that have these edges."""
-    strokes = masks.erode(masks.dilate(edges | _faint_strokes(edges, view, neighbours), 4), 3)
+def _apart(edges: Tensor, captions: Tensor) -> Tensor:
+    """Without the groups that are mostly a caption's, the rest of which is scenery."""
+    labels, count = masks.components(masks.dilate(edges, 2))
+    size, shared = (
+        labels[e].bincount(None, count) for e in (edges, edges & masks.dilate(captions, 2))
+    )
+    return edges & (shared < 0.6 * size)[labels]
+
+
+def _overlay_strokes(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
+    edges, captions = overlay_edges(view, neighbours), caption_edges(view, neighbours)
+    if edges is None:
+        return captions
+    if captions is not None:
+        edges = _apart(edges, captions)
+    edges |= _faint_strokes(edges, view, neighbours)
+    return edges if captions is None else edges | captions
+
+
+def overlay_mask(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
+    """All the pixels of a view's overlays, if it has any."""
+    if (edges := _overlay_strokes(view, neighbours)) is None:
+        return None
+    strokes = masks.erode(masks.dilate(edges, 4), 3)
     change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
     unchanged = change < 2 * NOISE
     solid = _panels(strokes, unchanged, neighbours) | _boxes(strokes, unchanged)

@@ -103,7 +103,9 @@ class EdgeGroups:
         own, (across, down) = self.gradient, self.gradient.unflatten(0, (2, -1))
         self.strength = self.mean(own.abs().sum(0))
         changes = [(gradient_at(n.view, self.at) - own).abs().sum(0) for n in neighbours]
-        self.exactly_still = self.mean(torch.stack(changes).amin(0)) < 0.08 * self.strength
+        change = torch.stack(changes).amin(0)
+        self.exactly_still = self.mean(change) < 0.08 * self.strength
+        self.mostly_still = self.mean(change < 0.06 * own.abs().sum(0)) > 0.5
         # Lettering has edges that face every way. One edge or line is mostly scenery.
         one_sided = self.mean(own).abs().sum(0) / self.strength
         doubled = (across * across - down * down).sum(0), 2 * (across * down).sum(0)
