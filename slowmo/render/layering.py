@@ -15,8 +15,8 @@ from slowmo.render.alpha import from_warpable
 from slowmo.render.closeup import look_closer
 from slowmo.render.layers.letterbox import picture_box
 from slowmo.render.layers.movers import find_movers
-from slowmo.render.layers.overlay_mask import overlay_mask, shared_mask
-from slowmo.render.layers.overlays import Overlay, OverlayLayer, separate
+from slowmo.render.layers.overlay_mask import overlay_mask
+from slowmo.render.layers.overlays import Overlay, OverlayLayer, separate, shared_mask
 from slowmo.render.layers.sprites import SpriteLayer
 from slowmo.render.layers.still_edges import Neighbour, still_edges
 from slowmo.render.matching import Match, encode, match, prepare, view_of, without
@@ -76,7 +76,7 @@ def _agreeing(own: _Side, other: _Side, still: Tensor, mask: np.ndarray | None) 
     """An overlay that was found in only one frame of a pair, though both have it, would fade."""
     if other.overlay is None:
         return own
-    shared = shared_mask(other.overlay.mask, still, own.source, other.source)
+    shared = shared_mask(other.overlay, still)
     missed = shared if own.overlay is None else shared & ~own.overlay.mask
     if (missed & still).sum() < _MISSED_EDGES:
         return own

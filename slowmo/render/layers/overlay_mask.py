@@ -118,9 +118,3 @@ def overlay_mask(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
     solid = _panels(strokes, unchanged, neighbours) | _boxes(strokes, unchanged)
     solid = _amid_motion(solid, neighbours)
     return masks.erode(masks.dilate(strokes | solid, 3), 3)
-
-
-def shared_mask(mask: Tensor, still: Tensor, first: View, second: View) -> Tensor:
-    """The part of one frame's mask that the other frame of its pair has too."""
-    unchanged = (first.grey - second.grey).abs() < 2 * NOISE
-    return mask & (masks.dilate(mask & still, 4) | unchanged)

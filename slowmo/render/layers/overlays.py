@@ -20,13 +20,25 @@ from slowmo.render.view import View
 
 class Overlay(NamedTuple):
     mask: Tensor
-    """At the view's size."""
+    edges: Tensor
+    """The lasting ones. Both are at the view's size."""
     planes: list[Tensor]
     """The frame's own."""
     background: list[Tensor]
     transmittance: Tensor
     """At the first plane's size; 1 outside the mask."""
     scale: float
+
+
+def _kept_cells(edges: Tensor, still: Tensor) -> Tensor:
+    """Where another frame has the same overlay: most of its edges are `still`."""
+    kept, total = masks.box_blur(F.avg_pool2d(torch.stack([edges & still, edges]).float(), CELL), 4)
+    return kept >= 0.6 * total
+
+
+def shared_mask(overlay: Overlay, still: Tensor) -> Tensor:
+    """The part of a frame's mask that the other frame of its pair has too."""
+    return overlay.mask & masks.from_cells(_kept_cells(overlay.edges, still))
 
 
 def _transmittance(
@@ -42,10 +54,7 @@ def _transmittance(
     x, y = at = masks.places(masks.scaled(mask, size))
     shown, behind = [own.float()[y, x]], [background[y, x]]
     for neighbour, flow in zip(neighbours, flows, strict=True):
-        kept, total = masks.box_blur(
-            F.avg_pool2d(torch.stack([edges & neighbour.still, edges]).float(), CELL), 4
-        )
-        same = masks.sample((kept >= 0.6 * total)[None], at, size)[0] > 0.5
+        same = masks.sample(_kept_cells(edges, neighbour.still)[None], at, size)[0] > 0.5
         passing = masks.sample(background[None], at - masks.sample_flow(flow, at, size), size)[0]
         shown.append(neighbour.view.planes[0].float()[y, x].where(same, shown[0]))
         behind.append(passing.where(same, behind[0]))
@@ -79,7 +88,7 @@ def separate(
     transmittance = _transmittance(view, background[0], mask, flows, neighbours, edges)
     if forced is not None:
         transmittance[forced] = 0
-    return Overlay(mask, view.planes, background, transmittance, view.scale)
+    return Overlay(mask, edges, view.planes, background, transmittance, view.scale)
 
 
 class _Pixels(NamedTuple):
