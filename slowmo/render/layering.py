@@ -26,7 +26,7 @@ from slowmo.render.shots import Analysis, Span
 from slowmo.render.view import View
 from slowmo.runtime.windows import Window, peek, windows
 
-_MISSED_EDGES = 30
+_MISSED_EDGES, _UNCOVERED_PIXELS = 30, 100
 
 
 class _Link(NamedTuple):
@@ -73,16 +73,21 @@ def _side(
 
 
 def _agreeing(own: _Side, other: _Side, still: Tensor, mask: np.ndarray | None) -> _Side:
-    """An overlay that was found in only one frame of a pair, though both have it, would fade."""
-    if other.overlay is None:
+    """One frame of a pair, separated again if the other's overlays show that it went wrong."""
+    if own.overlay is None and other.overlay is None:
         return own
-    shared = shared_mask(other.overlay, still)
-    missed = shared if own.overlay is None else shared & ~own.overlay.mask
-    if (missed & still).sum() < _MISSED_EDGES:
+    nothing = torch.zeros_like(still)
+    mine, theirs = (side.overlay.mask if side.overlay else nothing for side in (own, other))
+    given, taken = (shared_mask(s.overlay, still) if s.overlay else nothing for s in (own, other))
+    theirs = theirs | given
+    # An overlay that was found in only one frame, though both have it, would fade.
+    missed = (taken & still & ~mine).count_nonzero() >= _MISSED_EDGES
+    # What lies behind a caption that comes or goes is plain to see in the other frame.
+    uncovered = (mine & ~theirs).count_nonzero() >= _UNCOVERED_PIXELS
+    if not (missed or uncovered):
         return own
-    if own.overlay is not None:
-        shared |= own.overlay.mask
-    return _side(own.source, own.neighbours, shared, mask)
+    neighbours = [n._replace(mask=theirs) if n.still is still else n for n in own.neighbours]
+    return _side(own.source, neighbours, mine | taken, mask)
 
 
 def _layers(engine: Engine, found: Match, first: _Side, second: _Side) -> Layers:

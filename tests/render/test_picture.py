@@ -98,6 +98,13 @@ def test_a_caption_changes_at_once(doubled):
     assert error(doubled(truth)[0][5, ink], truth[5, ink]) < 10
 
 
+def test_nothing_shows_of_a_caption_before_it_appears(doubled):
+    text, truth = lettering("Then who untied it, Marta?"), walking_past(panning(0), 7)[0]
+    truth[6:] = over(truth[6:], text)
+    clear = (text[..., 3] > 0) & (np.arange(SIZE[1]) > 200)
+    assert error(doubled(truth)[0][5, clear], truth[5, clear]) < 1
+
+
 @pytest.mark.xfail(strict=True, reason="What a dense logo always covers is only cross-faded.")
 def test_a_translucent_logo_stays_put_while_the_scene_passes_behind_it(doubled):
     logo = lettering("NEWS 24", (200, 40), 30, 0)

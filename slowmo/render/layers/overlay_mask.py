@@ -20,6 +20,7 @@ from slowmo.render.layers.still_edges import (
 )
 from slowmo.render.view import View
 
+_PLAIN_CHANGE = 0.08
 _MARGIN = 24
 """Pixels of the view."""
 
@@ -117,4 +118,5 @@ def overlay_mask(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
     unchanged = change < 2 * NOISE
     solid = _panels(strokes, unchanged, neighbours) | _boxes(strokes, unchanged)
     solid = _amid_motion(solid, neighbours)
-    return masks.erode(masks.dilate(strokes | solid, 3), 3)
+    gaps = (change > _PLAIN_CHANGE) & ~masks.dilate(edges, 1) & ~solid
+    return masks.erode(masks.dilate(strokes | solid, 3), 3) & ~gaps

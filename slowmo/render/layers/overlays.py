@@ -61,8 +61,22 @@ def _transmittance(
     seen, true = (torch.stack(each) - torch.stack(each).mean(0) for each in (shown, behind))
     noise = (NOISE * view.scale) ** 2
     transmittance = torch.ones(size)
-    transmittance[y, x] = ((seen * true).sum(0) / (true.square().sum(0) + noise)).clamp(0, 1)
+    # A ratio of spreads: a regression would read an error in the background as opacity.
+    ratio = (
+        seen.square().sum(0).sqrt() * true.square().sum(0).sqrt() / (true.square().sum(0) + noise)
+    )
+    transmittance[y, x] = ratio.clamp(max=1)
     return transmittance
+
+
+def _hidden(mask: Tensor, neighbour: Neighbour) -> Tensor:
+    """What a neighbour's overlays hide. Unless that is known, they are taken to be this frame's."""
+    if neighbour.mask is not None:
+        return neighbour.mask
+    if neighbour.beyond is None:
+        return mask
+    near = masks.from_cells(masks.dilate(masks.to_cells(mask), 3))
+    return mask | (masks.dilate(neighbour.still & neighbour.beyond, 3) & near)
 
 
 def separate(
@@ -73,14 +87,9 @@ def separate(
     edges = mask & lasting_edges(neighbours)
     if forced is not None:
         mask = mask | masks.scaled(forced, mask.shape)
-    # A neighbour's caption may be another one, which hides other pixels.
-    near = masks.from_cells(masks.dilate(masks.to_cells(mask), 3))
-    hidden = [
-        mask | (masks.dilate(n.still & n.beyond, 3) & near) if n.beyond is not None else mask
-        for n in neighbours
-    ]
+    hidden = [_hidden(mask, n) for n in neighbours]
     flows = [
-        masks.inpaint(n.flow, ~masks.dilate(masks.to_cells(h), 2))
+        masks.inpaint(n.flow, ~masks.dilate(masks.to_cells(mask | h), 2))
         for n, h in zip(neighbours, hidden, strict=True)
     ]
     donors = map(masks.Donor, (n.view.planes for n in neighbours), flows, hidden, strict=True)

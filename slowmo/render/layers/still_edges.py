@@ -36,6 +36,8 @@ class Neighbour(NamedTuple):
     """The edges that both frames have in the same place."""
     beyond: Tensor | None
     """Those that it shares with the frame on its other side."""
+    mask: Tensor | None = None
+    """Its own overlays', once they are known."""
 
 
 def _tones(rgb: Tensor) -> Tensor:
