@@ -61,11 +61,7 @@ def _transmittance(
     seen, true = (torch.stack(each) - torch.stack(each).mean(0) for each in (shown, behind))
     noise = (NOISE * view.scale) ** 2
     transmittance = torch.ones(size)
-    # A ratio of spreads: a regression would read an error in the background as opacity.
-    ratio = (
-        seen.square().sum(0).sqrt() * true.square().sum(0).sqrt() / (true.square().sum(0) + noise)
-    )
-    transmittance[y, x] = ratio.clamp(max=1)
+    transmittance[y, x] = ((seen * true).sum(0) / (true.square().sum(0) + noise)).clamp(0, 1)
     return transmittance
 
 
