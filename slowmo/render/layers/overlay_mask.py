@@ -99,24 +99,23 @@ def _apart(edges: Tensor, captions: Tensor) -> Tensor:
     return edges & (shared < 0.6 * size)[labels]
 
 
-def _overlay_strokes(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
-    edges, captions = overlay_edges(view, neighbours), caption_edges(view, neighbours)
-    if edges is None:
-        return captions
-    if captions is not None:
-        edges = _apart(edges, captions)
-    edges |= _faint_strokes(edges, view, neighbours)
-    return edges if captions is None else edges | captions
-
-
 def overlay_mask(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
     """All the pixels of a view's overlays, if it has any."""
-    if (edges := _overlay_strokes(view, neighbours)) is None:
+    passed, captions = overlay_edges(view, neighbours), caption_edges(view, neighbours)
+    if passed is None and captions is None:
         return None
+    edges = torch.zeros_like(neighbours[0].still) if captions is None else captions
+    if passed is not None:
+        passed = passed if captions is None else _apart(passed, captions)
+        edges = edges | passed | _faint_strokes(passed, view, neighbours)
     strokes = masks.erode(masks.dilate(edges, 4), 3)
     change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)
     unchanged = change < 2 * NOISE
     solid = _panels(strokes, unchanged, neighbours) | _boxes(strokes, unchanged)
     solid = _amid_motion(solid, neighbours)
-    gaps = (change > _PLAIN_CHANGE) & ~masks.dilate(edges, 1) & ~solid
-    return masks.erode(masks.dilate(strokes | solid, 3), 3) & ~gaps
+    mask = masks.erode(masks.dilate(strokes | solid, 3), 3)
+    if captions is None:
+        return mask
+    # A caption is opaque, so what changes between its strokes is the scene. A logo may not be.
+    gaps = (change > _PLAIN_CHANGE) & masks.dilate(captions, 6) & ~masks.dilate(edges, 1)
+    return mask & (solid | ~gaps)

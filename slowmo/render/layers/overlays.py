@@ -38,7 +38,11 @@ def _kept_cells(edges: Tensor, still: Tensor) -> Tensor:
 
 def shared_mask(overlay: Overlay, still: Tensor) -> Tensor:
     """The part of a frame's mask that the other frame of its pair has too."""
-    return overlay.mask & masks.from_cells(_kept_cells(overlay.edges, still))
+    edges, (labels, count) = overlay.edges, masks.components(masks.dilate(overlay.mask, 4))
+    kept, total = (labels[each].bincount(None, count) for each in (edges & still, edges))
+    # A translucent logo loses edges here and there, so each overlay is also judged whole.
+    whole = (kept >= 0.35 * total)[labels]
+    return overlay.mask & (whole | masks.from_cells(_kept_cells(edges, still)))
 
 
 def _transmittance(
