@@ -78,7 +78,10 @@ def _agreeing(own: _Side, other: _Side, still: Tensor, mask: np.ndarray | None) 
         return own
     nothing = torch.zeros_like(still)
     mine, theirs = (side.overlay.mask if side.overlay else nothing for side in (own, other))
-    given, taken = (shared_mask(s.overlay, still) if s.overlay else nothing for s in (own, other))
+    change = (own.source.grey - other.source.grey).abs()
+    given, taken = (
+        shared_mask(s.overlay, still, change) if s.overlay else nothing for s in (own, other)
+    )
     theirs = theirs | given
     # An overlay that was found in only one frame, though both have it, would fade.
     missed = (taken & still & ~mine).count_nonzero() >= _MISSED_EDGES

@@ -98,6 +98,15 @@ def test_a_caption_changes_at_once(doubled):
     assert error(doubled(truth)[0][5, ink], truth[5, ink]) < 10
 
 
+def test_one_line_of_two_changes_at_once(doubled):
+    first = lettering("Nobody saw the ferry leave.", (60, 150))
+    early, late = lettering("Nobody?"), lettering("Then who untied it, Marta?")
+    scene = over(panning(6), first)
+    truth = np.concatenate([over(scene[:6], early), over(scene[6:], late)])
+    ink = (early[..., 3] > 0.5) | (late[..., 3] > 0.5)
+    assert error(doubled(truth)[0][5, ink], truth[5, ink]) < 10
+
+
 def test_nothing_shows_of_a_caption_before_it_appears(doubled):
     text, truth = lettering("Then who untied it, Marta?"), walking_past(panning(0), 7)[0]
     truth[6:] = over(truth[6:], text)

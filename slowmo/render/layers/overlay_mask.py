@@ -10,9 +10,11 @@ from slowmo.render.layers.captions import caption_edges
 from slowmo.render.layers.overlay_edges import overlay_edges
 from slowmo.render.layers.still_edges import (
     AROUND,
+    BOLD,
     EDGE,
     NEAR,
     NOISE,
+    EdgeGroups,
     Neighbour,
     flowing_cells,
     lasting_edges,
@@ -21,6 +23,7 @@ from slowmo.render.layers.still_edges import (
 from slowmo.render.view import View
 
 _PLAIN_CHANGE = 0.08
+_FEWEST_IN_WORD = 100
 _MARGIN = 24
 """Pixels of the view."""
 
@@ -90,13 +93,17 @@ def _boxes(mask: Tensor, unchanged: Tensor) -> Tensor:
     return inside
 
 
-def _apart(edges: Tensor, captions: Tensor) -> Tensor:
-    """Without the groups that are mostly a caption's, the rest of which is scenery."""
+def _apart(edges: Tensor, captions: Tensor, view: View, neighbours: Sequence[Neighbour]) -> Tensor:
+    """Without the scenery in groups that are mostly a caption's."""
     labels, count = masks.components(masks.dilate(edges, 2))
-    size, shared = (
-        labels[e].bincount(None, count) for e in (edges, edges & masks.dilate(captions, 2))
-    )
-    return edges & (shared < 0.6 * size)[labels]
+    beside = edges & ~masks.dilate(captions, 2)
+    size, rest = (labels[each].bincount(None, count) for each in (edges, beside))
+    apart = edges & (rest > 0.4 * size)[labels]
+    if (beside := beside & ~apart).any():  # It may be another line, which changes before this one.
+        groups = EdgeGroups(view, beside, neighbours)
+        text = groups.letter_like & groups.mostly_still & (groups.strength > BOLD)
+        apart[groups.at[1], groups.at[0]] = (text & (groups.size >= _FEWEST_IN_WORD))[groups.label]
+    return apart
 
 
 def overlay_mask(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
@@ -106,7 +113,7 @@ def overlay_mask(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
         return None
     edges = torch.zeros_like(neighbours[0].still) if captions is None else captions
     if passed is not None:
-        passed = passed if captions is None else _apart(passed, captions)
+        passed = passed if captions is None else _apart(passed, captions, view, neighbours)
         edges = edges | passed | _faint_strokes(passed, view, neighbours)
     strokes = masks.erode(masks.dilate(edges, 4), 3)
     change = torch.stack([(view.grey - n.view.grey).abs() for n in neighbours]).amin(0)

@@ -17,6 +17,9 @@ from slowmo.render.layers import masks
 from slowmo.render.layers.still_edges import NOISE, Neighbour, lasting_edges
 from slowmo.render.view import View
 
+_REPLACED = 0.35
+"""A change of luma that a scene behind a logo seldom makes."""
+
 
 class Overlay(NamedTuple):
     mask: Tensor
@@ -36,12 +39,15 @@ def _kept_cells(edges: Tensor, still: Tensor) -> Tensor:
     return kept >= 0.6 * total
 
 
-def shared_mask(overlay: Overlay, still: Tensor) -> Tensor:
+def shared_mask(overlay: Overlay, still: Tensor, change: Tensor) -> Tensor:
     """The part of a frame's mask that the other frame of its pair has too."""
     edges, (labels, count) = overlay.edges, masks.components(masks.dilate(overlay.mask, 4))
-    kept, total = (labels[each].bincount(None, count) for each in (edges & still, edges))
+    kept, replaced, total = (
+        labels[each].bincount(None, count)
+        for each in (edges & still, edges & (change > _REPLACED), edges)
+    )
     # A translucent logo loses edges here and there, so each overlay is also judged whole.
-    whole = (kept >= 0.35 * total)[labels]
+    whole = ((kept >= 0.35 * total) & (replaced <= 0.1 * total))[labels]
     return overlay.mask & (whole | masks.from_cells(_kept_cells(edges, still)))
 
 
