@@ -4,6 +4,7 @@ That needs no moving scene. Lettering that is part of the scene is hidden by wha
 a caption keeps its strokes with the picture changing above and below them.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -122,10 +123,11 @@ def caption_edges(view: View, neighbours: Sequence[Neighbour]) -> Tensor | None:
     ]
     lasting = lasting_edges(neighbours) | (comparisons[0].kept & comparisons[-1].kept)
     lines, unchanged = torch.zeros(2, *lasting.shape, dtype=torch.bool)
+    contrast_map = functools.cache(lambda: _contrast(view.rgb))  # Most frames never need it.
     for seen, cells in zip(comparisons, moving, strict=True):
         crossed = _crossed(seen.bold & seen.kept & lasting, seen.change, cells)
         for box in _crossings(crossed, seen):
-            contrast, own = _contrast(view.rgb), crossed[box]
+            contrast, own = contrast_map(), crossed[box]
             bold = contrast > 0.5 * contrast[box][own].median()
             strokes = bold & lasting
             # In any frame that has this caption, scenery beside it may be covered.
